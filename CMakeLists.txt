@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.26)
+project(vkcompile VERSION 0.1.0 LANGUAGES CXX)
+
+option(VKCOMPILE_TESTS "Build the C++ tests and benchmarks" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+nanobind_build_library(nanobind-static AS_SYSINCLUDE)
+
+# Makes a library of the sources under the current folder, linked to the given targets.
+function(vkc_library name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(${name} STATIC ${sources})
+  target_include_directories(${name} PUBLIC "${PROJECT_SOURCE_DIR}")
+  target_compile_options(${name} PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+  target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+# In dependency order: a folder links only to those before it.
+foreach(folder core/graph core/kernel core/device shaders core/passes core/ops core/report
+               core/trace runtime_native python/bridge python)
+  if(EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(VKCOMPILE_TESTS AND EXISTS "${PROJECT_SOURCE_DIR}/tests/cpp/CMakeLists.txt")
+  add_subdirectory(tests/cpp)
+endif()

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace vkc {
+
+class Symbols;
+struct SymExpr;
+
+// An integer that may differ between runs of a graph: a constant, or an expression over symbols.
+//
+// Comparing two of them answers for the run being traced and, unless the answer holds for every
+// run, records it as a guard in their `Symbols`. Code written for plain integers is therefore
+// right for symbolic ones. Use `same` to ask without adding a guard.
+class Sym {
+ public:
+  Sym(int64_t constant = 0) : hint_(constant) {}  // NOLINT(google-explicit-constructor)
+  Sym(const SymExpr* expr, int64_t hint) : expr_(expr), hint_(hint) {}
+
+  bool is_constant() const { return expr_ == nullptr; }
+  // The value in the run being traced. Only choices that are right for any value may rest on it.
+  int64_t hint() const { return hint_; }
+  // The value, guarded to stay so.
+  int64_t specialize() const;
+  const SymExpr* expr() const { return expr_; }
+
+ private:
+  const SymExpr* expr_ = nullptr;
+  int64_t hint_;
+};
+
+// Expressions are kept in a normal form, so that a*b and b*a are the same and (a*b*4)/(b*2) is a*2.
+// These throw std::overflow_error past 64 bits. Division rounds down, as Python's does.
+Sym operator+(Sym a, Sym b);
+Sym operator-(Sym a, Sym b);
+Sym operator-(Sym a);
+Sym operator*(Sym a, Sym b);
+Sym floor_div(Sym a, Sym b);
+Sym ceil_div(Sym a, Sym b);
+Sym floor_mod(Sym a, Sym b);
+Sym min(Sym a, Sym b);
+Sym max(Sym a, Sym b);
+
+// Each records no more than its own answer: `a <= b` does not tell less from equal.
+bool operator==(Sym a, Sym b);
+bool operator<(Sym a, Sym b);
+inline bool operator>(Sym a, Sym b) { return b < a; }
+inline bool operator<=(Sym a, Sym b) { return !(b < a); }
+inline bool operator>=(Sym a, Sym b) { return !(a < b); }
+
+inline bool same(Sym a, Sym b) { return a.expr() == b.expr() && a.hint() == b.hint(); }
+std::string to_string(Sym value);
+
+using Shape = std::vector<Sym>;
+Sym element_count(const Shape& shape);
+std::string to_string(const Shape& shape);
+
+// A Python float: a constant, or input number `input` of a graph.
+struct Real {
+  double hint = 0;
+  int input = -1;
+  bool is_constant() const { return input < 0; }
+};
+
+// The symbols of one segment, the expressions made from them, and the guards on those.
+class Symbols {
+ public:
+  Symbols();
+  ~Symbols();
+  Symbols(const Symbols&) = delete;
+  Symbols& operator=(const Symbols&) = delete;
+
+  // A new symbol. It is guarded to be at least `lowest`, which then settles comparisons for free.
+  Sym new_integer(int64_t hint, int64_t lowest = INT64_MIN);
+  Real new_real(double hint);
+  // The value, guarded to keep its bits.
+  double specialize(Real value);
+
+  // Every guard, as text.
+  std::vector<std::string> guards() const;
+
+  struct State;
+  State& state() const { return *state_; }
+
+ private:
+  std::unique_ptr<State> state_;
+};
+
+// The values of a segment's symbols in one run. Cheap to make when there are no symbols.
+class Bindings {
+ public:
+  explicit Bindings(const Symbols& symbols);
+
+  // Gives a symbol its value on first use. For a constant, a compound expression or a symbol that
+  // has a value, says whether `value` agrees.
+  bool match(Sym expected, int64_t value);
+  void bind(Real input, double value);
+
+  // Overflow and division by zero give 0, and make `guards_hold` false.
+  int64_t operator[](Sym value);
+  double operator[](Real value) const;
+
+  // Call once every symbol has its value. Also false if any expression made so far overflows.
+  bool guards_hold();
+  // The first guard that does not hold, with the values that it saw.
+  std::string failed_guard();
+
+ private:
+  const Symbols* symbols_;
+  std::vector<int64_t> values_;
+  std::vector<bool> known_;
+  std::vector<double> reals_;
+  bool failed_ = false;
+};
+
+}  // namespace vkc

@@ -1,0 +1,30 @@
+name: vkcompile
+channels:
+  - conda-forge
+dependencies:
+  - python=3.13
+  - pytorch-cpu=2.14.1
+  - numpy
+  - cxx-compiler
+  - cmake
+  - ninja
+  - ccache
+  - nanobind
+  - scikit-build-core
+  - catch2
+  - nlohmann_json
+  - spirv-headers
+  - spirv-tools
+  - libvulkan-headers
+  - libvulkan-loader
+  - vulkan-memory-allocator
+  - vulkan-validation-layers
+  - mesa-lavapipe
+  - pytest
+  - pytest-xdist
+  - clang-tools
+  - ruff
+  - mypy
+  - shellcheck
+  - dlpack
+  - pip
