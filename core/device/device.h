@@ -1,0 +1,97 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <variant>
+#include <vector>
+
+#include "core/device/profile.h"
+#include "core/kernel/ir.h"
+
+namespace vkc {
+
+// A kernel that one device is ready to launch.
+class DeviceKernel {
+ public:
+  virtual ~DeviceKernel() = default;
+};
+
+// Device memory, at first undefined. It keeps its contents between runs, and may outlive its
+// device.
+class DeviceBuffer {
+ public:
+  virtual ~DeviceBuffer() = default;
+  virtual size_t bytes() const = 0;
+};
+
+enum class Access : uint8_t {
+  Read,
+  Write,   // the kernels write every byte, before they read it
+  Update,  // they read and write as they like; elements that they leave alone stay untouched
+};
+
+// Host memory that one run uses, in place or through a copy. Kernels see it as it is when the run
+// starts, and the host sees their writes when the run returns. `data` needs no alignment: to a
+// kernel the range starts aligned for any access. Ranges may overlap, but a write through one is
+// not sure to be seen through another within the run.
+struct HostRange {
+  void* data;
+  size_t bytes;
+  Access access = Access::Read;
+  int element_bytes = 1;  // for Update: the size of what a kernel stores
+};
+
+using Memory = std::variant<DeviceBuffer*, HostRange>;
+
+// What a kernel sees as one of its buffers. It may be empty, and at most `max_binding_bytes` long.
+struct Binding {
+  static constexpr size_t kRest = SIZE_MAX;
+  int memory;         // position in the run's list
+  size_t offset = 0;  // in bytes, a multiple of `offset_alignment`
+  size_t bytes = kRest;
+};
+
+// The device converts it to the parameter's type, as a C cast does.
+using Argument = std::variant<int64_t, double>;
+
+struct Launch {
+  const DeviceKernel* kernel = nullptr;
+  std::vector<Binding> bindings;
+  std::vector<Argument> arguments;
+  std::array<uint32_t, 3> groups = {1, 1, 1};  // with a 0, nothing runs
+  // Waits for all earlier launches of the run. Without it, launches may overlap.
+  bool barrier_before = false;
+};
+
+// Runs kernels. Any number of threads may use one device at once. Running out of memory throws
+// std::bad_alloc, a lost device std::runtime_error, and breaking a limit std::logic_error.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const std::string& name() const = 0;
+  virtual const DeviceProfile& profile() const = 0;
+
+  // Kernels with equal content are made once, and last as long as the device.
+  const DeviceKernel* kernel(const ir::Kernel& code);
+
+  virtual std::unique_ptr<DeviceBuffer> allocate(size_t bytes) = 0;
+
+  // Runs the launches as one submission, after every run that has returned, and waits for them.
+  virtual void run(std::span<const Memory> memories, std::span<const Launch> launches) = 0;
+
+ protected:
+  virtual std::unique_ptr<DeviceKernel> make_kernel(const ir::Kernel& code) = 0;
+
+ private:
+  std::mutex kernels_mutex_;
+  std::unordered_map<std::string, std::unique_ptr<DeviceKernel>> kernels_;
+};
+
+}  // namespace vkc

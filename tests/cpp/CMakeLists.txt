@@ -1,0 +1,9 @@
+find_package(Catch2 3 REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(vkc_tests ${sources})
+target_include_directories(vkc_tests PRIVATE "${PROJECT_SOURCE_DIR}")
+target_link_libraries(vkc_tests PRIVATE Catch2::Catch2WithMain)
+foreach(library vkc_graph vkc_kernel vkc_device vkc_shaders vkc_passes vkc_vulkan vkc_disassemble)
+  target_link_libraries(vkc_tests PRIVATE $<TARGET_NAME_IF_EXISTS:${library}>)
+endforeach()
