@@ -35,6 +35,10 @@ enum class BinaryOp : uint8_t {
 // position in the reduced axes taken in row-major order.
 enum class ReduceOp : uint8_t { Sum, Product, Min, Max, ArgMin, ArgMax };
 
+std::string_view name(UnaryOp op);
+std::string_view name(BinaryOp op);
+std::string_view name(ReduceOp op);
+
 // What a node computes. Values are immutable and have no layout.
 namespace prim {
 struct Load { int port; };

@@ -3,7 +3,9 @@
 #include <compare>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace vkc {
@@ -34,7 +36,8 @@ class Sym {
 };
 
 // Expressions are kept in a normal form, so that a*b and b*a are the same and (a*b*4)/(b*2) is a*2.
-// These throw std::overflow_error past 64 bits. Division rounds down, as Python's does.
+// These throw std::overflow_error past 64 bits. Division rounds down, as Python's does; it guards
+// that the divisor is not 0, and throws std::domain_error if it is.
 Sym operator+(Sym a, Sym b);
 Sym operator-(Sym a, Sym b);
 Sym operator-(Sym a);
@@ -54,6 +57,13 @@ inline bool operator>=(Sym a, Sym b) { return !(a < b); }
 
 inline bool same(Sym a, Sym b) { return a.expr() == b.expr() && a.hint() == b.hint(); }
 std::string to_string(Sym value);
+
+// These add no guard, and answer for every run that the guards so far admit.
+// `value` with the equalities that guards have established put in.
+Sym resolve(Sym value);
+bool always_less_equal(Sym a, Sym b);
+// The q for which a is q*b, if the normal form shows one.
+std::optional<Sym> divide_exactly(Sym a, Sym b);
 
 using Shape = std::vector<Sym>;
 Sym element_count(const Shape& shape);
@@ -110,7 +120,14 @@ class Bindings {
   std::string failed_guard();
 
  private:
+  void grow();
+  // False if a symbol that `expr` needs has no value yet.
+  bool evaluate(const SymExpr& expr);
+  int64_t apply(const SymExpr& expr);
+
   const Symbols* symbols_;
+  // Compound expressions that were matched before their symbols had values.
+  std::vector<std::pair<Sym, int64_t>> deferred_;
   std::vector<int64_t> values_;
   std::vector<bool> known_;
   std::vector<double> reals_;
