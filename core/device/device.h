@@ -19,7 +19,12 @@ namespace vkc {
 // A kernel that one device is ready to launch.
 class DeviceKernel {
  public:
+  explicit DeviceKernel(const ir::Kernel& code)
+      : buffers(code.buffers), parameters(code.parameters) {}
   virtual ~DeviceKernel() = default;
+
+  const std::vector<ir::Buffer> buffers;
+  const std::vector<ir::Type> parameters;
 };
 
 // Device memory, at first undefined. It keeps its contents between runs, and may outlive its
@@ -49,16 +54,23 @@ struct HostRange {
 
 using Memory = std::variant<DeviceBuffer*, HostRange>;
 
+size_t byte_count(const Memory& memory);
+
 // What a kernel sees as one of its buffers. It may be empty, and at most `max_binding_bytes` long.
 struct Binding {
   static constexpr size_t kRest = SIZE_MAX;
   int memory;         // position in the run's list
   size_t offset = 0;  // in bytes, a multiple of `offset_alignment`
   size_t bytes = kRest;
+
+  size_t length_in(const Memory& bound) const {
+    return bytes == kRest ? byte_count(bound) - offset : bytes;
+  }
 };
 
 // The device converts it to the parameter's type, as a C cast does.
 using Argument = std::variant<int64_t, double>;
+uint64_t argument_bits(const Argument& argument, ir::Type type);
 
 struct Launch {
   const DeviceKernel* kernel = nullptr;
@@ -84,10 +96,12 @@ class Device {
   virtual std::unique_ptr<DeviceBuffer> allocate(size_t bytes) = 0;
 
   // Runs the launches as one submission, after every run that has returned, and waits for them.
-  virtual void run(std::span<const Memory> memories, std::span<const Launch> launches) = 0;
+  void run(std::span<const Memory> memories, std::span<const Launch> launches);
 
  protected:
   virtual std::unique_ptr<DeviceKernel> make_kernel(const ir::Kernel& code) = 0;
+  // The launches are known to fit their kernels, their memories and the profile.
+  virtual void submit(std::span<const Memory> memories, std::span<const Launch> launches) = 0;
 
  private:
   std::mutex kernels_mutex_;

@@ -40,8 +40,7 @@ class Builder;
 // The type that a DType is loaded as: narrow floats as F32, narrow integers as I32.
 Type value_type(DType dtype);
 
-// Whether kernels can hold `dtype`, and apply an op to it. On f64, the transcendentals (Exp, Expm1,
-// Log, Log1p, Sin, Cos, Tanh, Erf, Pow, Atan2) may be refused.
+// Whether kernels can hold `dtype`, and apply an op to it. Sin, Cos, Erf and Pow have no f64 form.
 bool supports(const KernelFeatures& features, DType dtype);
 bool supports(const KernelFeatures& features, UnaryOp op, DType dtype);
 bool supports(const KernelFeatures& features, BinaryOp op, DType dtype);
@@ -174,6 +173,12 @@ class Builder {
 
  private:
   friend class Variable;
+  friend Value cast(Value x, DType dtype);
+  // Between a narrow type's value and its stored bits, zero-extended to u32.
+  Value narrow(Value value, DType dtype);
+  Value widen(Value bits, DType dtype);
+  void atomic(Op op, BufferRef buffer, Value index, Value value);
+
   struct State;
   std::unique_ptr<State> state_;
 };

@@ -1,0 +1,341 @@
+#include "core/kernel/math.h"
+
+#include <cmath>
+#include <limits>
+#include <numbers>
+#include <vector>
+
+#include "core/kernel/builder_state.h"
+
+namespace vkc::ir::math {
+namespace {
+
+using std::numbers::pi;
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// A float type's layout, and the constants that suit its precision.
+struct Format {
+  Type real, integer;
+  int fraction_bits, bias;
+  // ln 2 in two parts; the first is short enough that its product with any exponent is exact.
+  double ln2_high, ln2_low;
+  // Beyond these, exp is 0 or infinite.
+  double exp_lowest, exp_highest;
+  // Beyond this, the 1 in e^x - 1 or e^x + 1 is lost to rounding.
+  double exp_saturates;
+  // Lengths of the series.
+  int exp_terms, log_terms, atan_terms;
+
+  int64_t fraction_mask() const { return (int64_t{1} << fraction_bits) - 1; }
+  int64_t sign_mask() const { return real == Type::F32 ? INT32_MIN : INT64_MIN; }
+};
+
+// clang-format off
+constexpr Format kSingle{Type::F32, Type::I32, 23, 127, 0x1.62e4p-1, 1.4286068203094172e-6,
+                         -104, 89, 20, 6, 4, 8};
+constexpr Format kDouble{Type::F64, Type::I64, 52, 1023, 0x1.62e42feep-1, 1.9082149292705877e-10,
+                         -746, 710, 40, 12, 10, 20};
+// clang-format on
+
+const Format& format_of(Value x) {
+  require(is_float(x.type()), "this op takes only floats");
+  return x.type() == Type::F32 ? kSingle : kDouble;
+}
+
+void require_single(Value x) { require(x.type() == Type::F32, "this op takes only f32"); }
+
+Value bits_of(Value x) { return bitcast(x, format_of(x).integer); }
+Value abs(Value x) { return emit_like(Op::Abs, x); }
+Value is_negative(Value x) { return bits_of(x) < 0; }  // true of -0 too
+
+// `size` is not negative.
+Value with_sign_of(Value size, Value x) {
+  return bitcast(bits_of(size) | (bits_of(x) & format_of(x).sign_mask()), x.type());
+}
+
+// Keeps NaN, which Min and Max need not.
+Value clamp(Value x, double lowest, double highest) {
+  return select(x < lowest, lowest, select(x > highest, highest, x));
+}
+
+// Coefficients come lowest first.
+Value polynomial(Value x, const std::vector<double>& coefficients) {
+  Value sum = coefficients.back();
+  for (size_t i = coefficients.size() - 1; i-- > 0;) sum = fma(sum, x, coefficients[i]);
+  return sum;
+}
+
+template <class Coefficient>
+Value series(Value x, int terms, Coefficient coefficient) {
+  std::vector<double> coefficients(terms);
+  for (int k = 0; k < terms; ++k) coefficients[k] = coefficient(k);
+  return polynomial(x, coefficients);
+}
+
+double inverse_factorial(int n) { return n <= 1 ? 1 : inverse_factorial(n - 1) / n; }
+double alternating(int k) { return k % 2 == 0 ? 1 : -1; }
+
+Value power_of_two(Value exponent, const Format& format) {
+  return bitcast((exponent + format.bias) << format.fraction_bits, format.real);
+}
+
+// e^x as 2^exponent * (1 + excess).
+struct Exponential {
+  Value exponent, excess;
+};
+
+// `x_low`, if it exists, is a small addend that `x` has no room for.
+Exponential split_exp(Value x, Value x_low = {}) {
+  const Format& format = format_of(x);
+  const Value n = emit_like(Op::RoundEven, (x_low.exists() ? x + x_low : x) * std::numbers::log2e);
+  const Value rough = fma(n, -format.ln2_high, x);
+  const Value r =
+      x_low.exists() ? rough + fma(n, -format.ln2_low, x_low) : fma(n, -format.ln2_low, rough);
+  const Value tail = series(r, format.exp_terms, [](int k) { return inverse_factorial(k + 2); });
+  // This sum has n in its low bits. Unlike a conversion, it is defined for NaN.
+  const Value anchor = x.builder()->constant(format.real, std::ldexp(1.5, format.fraction_bits));
+  return {bits_of(n + anchor) - bits_of(anchor), fma(r * r, tail, r)};
+}
+
+// In two steps, since 2^exponent itself may be out of range.
+Value join(const Exponential& e) {
+  const Format& format = format_of(e.excess);
+  const Value half = e.exponent >> 1;
+  return (e.excess + 1) * power_of_two(half, format) * power_of_two(e.exponent - half, format);
+}
+
+// For an exponent well within range.
+Value join_less_one(const Exponential& e) {
+  const Value scale = power_of_two(e.exponent, format_of(e.excess));
+  return fma(scale, e.excess, scale - 1);
+}
+
+// A positive x as 2^exponent * mantissa, with the mantissa within a factor of sqrt(2) of 1.
+struct Factored {
+  Value exponent, mantissa;
+};
+
+Factored factor(Value x) {
+  const Format& format = format_of(x);
+  const int boost = format.fraction_bits + 1;
+  const Value subnormal = x < std::ldexp(1, 1 - format.bias);
+  const Value start = bits_of(x.builder()->constant(format.real, std::numbers::sqrt2 / 2));
+  const Value moved = bits_of(select(subnormal, x * std::ldexp(1, boost), x)) - start;
+  const Value exponent = convert(moved >> format.fraction_bits, Type::I32);
+  return {convert(select(subnormal, exponent - boost, exponent), format.real),
+          bitcast((moved & format.fraction_mask()) + start, format.real)};
+}
+
+// With s = (m - 1) / (m + 1), log m is 2s + s * log_tail(s).
+Value log_tail(Value s, int terms) {
+  const Value square = s * s;
+  return square * series(square, terms, [](int k) { return 2.0 / (2 * k + 3); });
+}
+
+// `value` where log x is finite, and log x elsewhere.
+Value with_log_limits(Value x, Value value) {
+  const Value limit = select(x == 0, -kInfinity, select(x < 0, kNan, x));
+  return select(x > 0 && x < kInfinity, value, limit);
+}
+
+// The first 12 bits of an f32. The product of two such numbers is exact.
+Value upper_half(Value x) { return bitcast(bits_of(x) & ~0xFFF, Type::F32); }
+
+// An angle as quadrant * pi/2 + rest, with the rest within pi/4 of 0.
+struct Angle {
+  Value quadrant, rest;
+};
+
+// Payne and Hanek's reduction: multiplies the mantissa by the 96 bits of 2/pi that matter at this
+// exponent, which gives quarter turns, modulo 4, as a fixed-point number.
+Angle reduce_angle(Value size) {
+  constexpr uint32_t kTwoOverPi[] = {0,          0xA2F9836E, 0x4E441529, 0xFC2757D1,
+                                     0xF534DDC0, 0xDB629599, 0x3C439041, 0xFE5163AB};
+  const Value bits = bitcast(size, Type::U32);
+  const Value mantissa = (bits & 0x7FFFFF) | 0x800000;
+  const Value first_bit = (bits >> 23) - 120;
+  const Value first_word = first_bit >> 5, shift = first_bit & 31;
+  Value words[4], window[3];
+  for (int i = 0; i < 4; ++i) {
+    words[i] = kTwoOverPi[i];
+    for (int k = 1; k <= 4; ++k) words[i] = select(first_word == k, kTwoOverPi[i + k], words[i]);
+  }
+  for (int i = 0; i < 3; ++i) window[i] = (words[i] << shift) | (words[i + 1] >> 1 >> (31 - shift));
+
+  const Value middle = mantissa * window[1];
+  const Value low = middle + emit_like(Op::MulHigh, mantissa, window[2]);
+  // The last term lets `low` be read as signed, so that a small negative rest keeps its digits.
+  const Value high = mantissa * window[0] + emit_like(Op::MulHigh, mantissa, window[1]) +
+                     cast(low < middle, Type::U32) + (low >> 31);
+  const Value quadrant = (high + (1 << 29)) >> 30;
+  const auto as_real = [](Value word) { return convert(convert(word, Type::I32), Type::F32); };
+  const Value rest = fma(as_real(low), 0x1p-32, as_real(high - (quadrant << 30))) * (pi * 0x1p-31);
+  const Value small = size < pi / 4;
+  return {select(small, 0, quadrant), select(small, size, rest)};
+}
+
+// sin(|x| + quarter_turns * pi/2).
+Value sine_of_size(Value x, Value quarter_turns) {
+  require_single(x);
+  const Angle angle = reduce_angle(abs(x));
+  const Value quadrant = angle.quadrant + quarter_turns, r = angle.rest, square = r * r;
+  const auto taylor = [&](int first, int terms) {
+    return series(square, terms,
+                  [=](int k) { return -alternating(k) * inverse_factorial(2 * k + first); });
+  };
+  const Value value =
+      select((quadrant & 1) == 0, fma(r * square, taylor(3, 4), r), fma(square, taylor(2, 5), 1));
+  return select(abs(x) < kInfinity, select((quadrant & 2) == 0, value, -value), kNan);
+}
+
+// Arithmetic modulo an integer no longer than a mantissa. A float estimate of the quotient is close
+// enough that what remains fits the integer type, even where the product itself wraps.
+struct Modulus {
+  Value value, inverse;
+
+  Value reduce(Value wrapped, Value estimate) const {
+    const auto less_multiples = [&](Value x, Value real) {
+      return x - convert(emit_like(Op::Floor, real * inverse), value.type()) * value;
+    };
+    const Value near = less_multiples(wrapped, estimate);
+    const Value rest = less_multiples(near, real(near));
+    return select(rest < 0, rest + value, select(rest >= value, rest - value, rest));
+  }
+  Value multiply(Value a, Value b) const { return reduce(a * b, real(a) * real(b)); }
+  Value real(Value x) const { return convert(x, inverse.type()); }
+};
+
+}  // namespace
+
+Value is_nan(Value x) {
+  Builder& builder = *x.builder();
+  if (builder.features().float_controls) return builder.emit(Op::IsNan, Type::Bool, {&x, 1});
+  // The driver may assume that no float is NaN.
+  return (bits_of(x) & ~format_of(x).sign_mask()) > bits_of(builder.constant(x.type(), kInfinity));
+}
+
+Value exp(Value x) {
+  const Format& format = format_of(x);
+  return join(split_exp(clamp(x, format.exp_lowest, format.exp_highest)));
+}
+
+Value expm1(Value x) {
+  const Format& format = format_of(x);
+  const Exponential e = split_exp(clamp(x, -format.exp_saturates, format.exp_highest));
+  return select(x == 0, x, select(x > format.exp_saturates, join(e), join_less_one(e)));
+}
+
+Value tanh(Value x) {
+  const Value doubled = abs(x) * 2;
+  const Value e = join_less_one(split_exp(doubled));
+  return with_sign_of(select(doubled > format_of(x).exp_saturates, 1, abs(e / (e + 2))), x);
+}
+
+Value log(Value x) {
+  const Format& format = format_of(x);
+  const auto [exponent, mantissa] = factor(x);
+  const Value f = mantissa - 1;
+  const Value s = f / (f + 2);
+  // 2s is f - s * f, so the rounding of s reaches only the smaller term.
+  const Value small = fma(s, log_tail(s, format.log_terms) - f, exponent * format.ln2_low);
+  return with_log_limits(x, fma(exponent, format.ln2_high, f + small));
+}
+
+Value log1p(Value x) {
+  const Value sum = x + 1;
+  const Value lost = x - (sum - 1);
+  const Value rough = log(sum);
+  return select(sum == 1, x, select(abs(rough) < kInfinity, rough + lost / sum, rough));
+}
+
+Value sin(Value x) { return sine_of_size(x, select(is_negative(x), 2, 0)); }
+Value cos(Value x) { return sine_of_size(x, 1); }
+
+Value erf(Value x) {
+  require_single(x);
+  const Value size = abs(x);
+  // Minimax fits: of erf(x) / x - 1 in x^2 on [0, 1], and of log erfc(x) in x - 1 on [1, 4].
+  const Value gain = polynomial(x * x, {0.128379166, -0.37612626, 0.112835854, -0.026853811,
+                                        0.00518832542, -0.000801017333, 7.85378797e-05});
+  const Value log_rest = polynomial(size - 1, {-1.84960556, -2.6389668, -0.84311831, -0.0415006988,
+                                               0.00989090838, -0.00182617386, 0.000185576529});
+  const Value far = abs(join_less_one(split_exp(log_rest)));
+  return with_sign_of(select(size < 1, fma(size, gain, size), select(size > 4, 1, far)), x);
+}
+
+Value pow(Value base, Value exponent) {
+  require_single(base);
+  const Value size = abs(base);
+
+  // The exponent multiplies any error in the logarithm, so that is kept in two parts.
+  const auto [twos, mantissa] = factor(size);
+  const Value f = mantissa - 1, divisor = mantissa + 1;
+  const Value divisor_high = upper_half(divisor), divisor_low = mantissa - (divisor_high - 1);
+  const Value s = f / divisor, s_high = upper_half(s);
+  const Value s_low = (f - s_high * divisor_high - s_high * divisor_low) / divisor;
+  const Value whole = twos * kSingle.ln2_high;
+  const Value small = fma(s, log_tail(s, 5), fma(twos, kSingle.ln2_low, s_low * 2));
+  const Value logarithm = whole + s_high * 2 + small;
+  const Value log_high = upper_half(logarithm);
+  const Value log_low = whole - log_high + s_high * 2 + small;
+
+  const Value exponent_high = upper_half(exponent);
+  const Value in_range = join(split_exp(
+      exponent_high * log_high, fma(exponent - exponent_high, log_high, exponent * log_low)));
+  const Value rough = exponent * with_log_limits(size, logarithm);
+  const Value limit = select(rough < 0, 0, rough + kInfinity);
+  const Value power =
+      select(rough > kSingle.exp_lowest && rough < kSingle.exp_highest, in_range, limit);
+
+  const auto is_whole = [](Value x) { return emit_like(Op::Trunc, x) == x; };
+  const Value unit_safe = select(size == 1 && !is_nan(exponent), 1, power);
+  const Value odd = is_whole(exponent) && !is_whole(exponent * 0.5);
+  const Value result = select(odd && is_negative(base), -unit_safe, unit_safe);
+  const Value complex = base < 0 && base > -kInfinity && !is_whole(exponent);
+  return select(exponent == 0 || base == 1, 1, select(complex, kNan, result));
+}
+
+Value atan2(Value y, Value x) {
+  const Format& format = format_of(x);
+  const Value steep = abs(y) > abs(x);
+  const Value larger = select(steep, abs(y), abs(x)), smaller = select(steep, abs(x), abs(y));
+  // A GPU divides by way of the reciprocal, which must stay a normal number.
+  const Value scale = select(larger > 0x1p100, 0.25, x.builder()->constant(x.type(), 1));
+  const Value ratio = smaller * scale / (larger * scale);
+  const Value slope = select(larger == 0, 0, select(smaller == larger, 1, ratio));
+  const Value past_eighth = slope > std::numbers::sqrt2 - 1;
+  const Value t = select(past_eighth, (slope - 1) / (slope + 1), slope);
+  const Value tail =
+      series(t * t, format.atan_terms, [](int k) { return -alternating(k) / (2 * k + 3); });
+  Value angle = fma(t * t * t, tail, t);
+  angle = select(past_eighth, angle + pi / 4, angle);
+  angle = select(steep, pi / 2 - angle, angle);
+  angle = select(is_negative(x), pi - angle, angle);
+  return select(is_nan(x) || is_nan(y), kNan, with_sign_of(angle, y));
+}
+
+// Exact: the mantissa of a, times 2 to the gap between the exponents, modulo the mantissa of b.
+Value fmod(Value a, Value b) {
+  const Format& format = format_of(a);
+  const auto exponent = [&](Value x) { return max(bits_of(abs(x)) >> format.fraction_bits, 1); };
+  const auto mantissa = [&](Value x) {
+    return bits_of(abs(x)) - ((exponent(x) - 1) << format.fraction_bits);
+  };
+  const Value divisor = max(mantissa(b), 1);
+  const Modulus modulus{divisor, 1 / convert(divisor, format.real)};
+  const Value gap = max(exponent(a) - exponent(b), 0);
+
+  const int squarings = format.real == Type::F32 ? 4 : 6;
+  const Value start = a.builder()->constant(format.integer, 1) << (gap >> squarings);
+  Value power = modulus.reduce(start, modulus.real(start));
+  for (int bit = squarings; bit-- > 0;)
+    power = modulus.multiply(power, power << ((gap >> bit) & 1));
+  const Value rest = modulus.real(modulus.multiply(mantissa(a), power)) *
+                     std::ldexp(1, -format.fraction_bits) *
+                     bitcast(exponent(b) << format.fraction_bits, format.real);
+  return select(abs(a) < kInfinity && abs(b) > 0, select(abs(a) < abs(b), a, with_sign_of(rest, a)),
+                kNan);
+}
+
+}  // namespace vkc::ir::math
