@@ -16,13 +16,17 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 nanobind_build_library(nanobind-static AS_SYSINCLUDE)
 
-# Makes a library of the sources under the current folder, linked to the given targets.
+# Makes a library of the sources under the current folder, or of those after SOURCES, linked to the
+# given targets.
 function(vkc_library name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-  add_library(${name} STATIC ${sources})
+  cmake_parse_arguments(arg "" "" SOURCES ${ARGN})
+  if(NOT arg_SOURCES)
+    file(GLOB_RECURSE arg_SOURCES CONFIGURE_DEPENDS *.cpp)
+  endif()
+  add_library(${name} STATIC ${arg_SOURCES})
   target_include_directories(${name} PUBLIC "${PROJECT_SOURCE_DIR}")
   target_compile_options(${name} PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
-  target_link_libraries(${name} PUBLIC ${ARGN})
+  target_link_libraries(${name} PUBLIC ${arg_UNPARSED_ARGUMENTS})
 endfunction()
 
 # In dependency order: a folder links only to those before it.

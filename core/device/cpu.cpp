@@ -31,7 +31,7 @@ std::byte* address(const Memory& memory) {
 DeviceProfile cpu_profile(const DeviceOverrides& overrides) {
   DeviceProfile profile;
   profile.subgroup_size = cpu::kSubgroupSize;
-  profile.int64 = profile.float64 = profile.float_controls = true;
+  profile.int64 = profile.float64 = profile.float_controls = profile.subnormals = true;
   profile.shared_memory_bytes = 65536;
   profile.max_workgroup_size = 1024;
   profile.max_groups = {INT32_MAX, 65535, 65535};

@@ -16,6 +16,8 @@ struct KernelFeatures {
   bool storage16 = false;
   // The driver can be told to respect NaN, infinity and signed zero.
   bool float_controls = false;
+  // Without this, float arithmetic may treat a subnormal operand or result as zero.
+  bool subnormals = false;
 };
 
 }  // namespace vkc

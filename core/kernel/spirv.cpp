@@ -383,11 +383,13 @@ class Emitter {
     add(OpExecutionMode, {main, ExecutionModeLocalSize, kernel_.workgroup_size, 1, 1});
     if (!features_.float_controls) return;
     module_.extensions.insert("SPV_KHR_float_controls");
-    module_.capabilities.insert(CapabilitySignedZeroInfNanPreserve);
-    add(OpExecutionMode, {main, ExecutionModeSignedZeroInfNanPreserve, 32});
-    if (module_.capabilities.contains(CapabilityFloat64)) {
-      add(OpExecutionMode, {main, ExecutionModeSignedZeroInfNanPreserve, 64});
-    }
+    const auto preserve = [&](Capability capability, ExecutionMode mode) {
+      module_.capabilities.insert(capability);
+      add(OpExecutionMode, {main, mode, 32});
+      if (module_.capabilities.contains(CapabilityFloat64)) add(OpExecutionMode, {main, mode, 64});
+    };
+    preserve(CapabilitySignedZeroInfNanPreserve, ExecutionModeSignedZeroInfNanPreserve);
+    if (features_.subnormals) preserve(CapabilityDenormPreserve, ExecutionModeDenormPreserve);
   }
 
   const Kernel& kernel_;

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <vk_mem_alloc.h>
+
+#include <memory>
+#include <mutex>
+
+#include "core/device/device.h"
+#include "runtime_native/instance.h"
+
+namespace vkc::vulkan {
+
+constexpr size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+// A logical device and what was enabled on it. Like the instance, it lasts until the process ends.
+struct Context {
+  Context(const Adapter& adapter, const DeviceOverrides& overrides);
+
+  vk::Device device;
+  uint32_t queue_family;
+  vk::Queue queue;
+  std::mutex queue_mutex;
+  VmaAllocator allocator = nullptr;
+
+  DeviceProfile profile;
+  // Kernels reach host memory too slowly to work in it.
+  bool staging = false;
+  bool push_descriptors = false;
+  // 0 when host memory is not imported.
+  size_t import_alignment = 0;
+  uint32_t coherent_memory_types = 0;
+  uint64_t max_allocation_bytes = 0;
+};
+
+// Memory from the allocator, padded to whole words.
+class Buffer : public DeviceBuffer {
+ public:
+  enum class Place : uint8_t { Device, Host };
+  Buffer(const Context& context, size_t bytes, Place place);
+  ~Buffer() override;
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+
+  size_t bytes() const override { return bytes_; }
+  vk::Buffer handle() const { return handle_; }
+  // For Place::Host. The memory is coherent.
+  std::byte* mapped() const { return mapped_; }
+
+ private:
+  VmaAllocator allocator_;
+  size_t bytes_;
+  VkBuffer handle_ = VK_NULL_HANDLE;
+  VmaAllocation allocation_ = nullptr;
+  std::byte* mapped_ = nullptr;
+};
+
+// The pages around a host range, as a buffer in which the range starts at `offset`.
+struct ImportedRange {
+  vk::UniqueDeviceMemory memory;
+  vk::UniqueBuffer buffer;
+  size_t offset = 0;
+};
+// Has no buffer if the device cannot use this range in place.
+ImportedRange import_range(const Context& context, const HostRange& range);
+
+}  // namespace vkc::vulkan

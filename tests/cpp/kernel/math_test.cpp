@@ -1,0 +1,208 @@
+// The float ops against the C library, on special values, ordinary ones and random bits.
+#include <catch2/catch_template_test_macros.hpp>
+#include <catch2/catch_test_macros.hpp>
+#include <cmath>
+#include <format>
+#include <limits>
+#include <random>
+
+#include "core/graph/graph.h"
+#include "core/kernel/scalar.h"
+#include "tests/cpp/device/fixture.h"
+
+namespace vkc::testing {
+namespace {
+
+using Exact = long double;
+
+template <class T>
+constexpr DType kDType = sizeof(T) == 4 ? DType::F32 : DType::F64;
+
+template <class T>
+std::vector<T> special_values() {
+  using Limits = std::numeric_limits<T>;
+  std::vector<T> values = {Limits::quiet_NaN()};
+  for (const T size : std::initializer_list<T>{0,
+                                               1,
+                                               2,
+                                               3,
+                                               4,
+                                               10,
+                                               0.5,
+                                               1.5,
+                                               2.5,
+                                               1e-10,
+                                               88.5,
+                                               89,
+                                               100,
+                                               709.5,
+                                               1e10,
+                                               16777215,
+                                               3.14159265358979,
+                                               1.5707963267949,
+                                               Limits::min(),
+                                               Limits::denorm_min(),
+                                               Limits::max(),
+                                               Limits::infinity()}) {
+    values.insert(values.end(), {size, -size});
+  }
+  return values;
+}
+
+// Every pair of special values, then random pairs.
+template <class T>
+std::pair<std::vector<T>, std::vector<T>> operand_pairs() {
+  std::vector<T> a, b;
+  for (const T first : special_values<T>()) {
+    for (const T second : special_values<T>()) {
+      a.push_back(first);
+      b.push_back(second);
+    }
+  }
+  std::mt19937_64 random(1);
+  const auto draw = [&]() -> T {
+    const T unit = std::uniform_real_distribution<T>(-1, 1)(random);
+    switch (random() % 6) {
+      case 0: return ir::from_bits<T>(random());
+      case 1: return 1 + unit / 64;
+      case 2: return std::round(unit * 20);
+      default: return std::ldexp(unit, static_cast<int>(random() % 12) - 3);
+    }
+  };
+  for (int i = 0; i < 20000; ++i) {
+    a.push_back(draw());
+    b.push_back(draw());
+  }
+  return {a, b};
+}
+
+// In units in the last place. NaN, infinity and the sign of zero must match.
+template <class T>
+double error(T got, Exact exact) {
+  const auto wanted = static_cast<T>(exact);
+  if (std::isnan(wanted) || std::isnan(got)) return std::isnan(wanted) == std::isnan(got) ? 0 : 1e9;
+  if (std::signbit(wanted) != std::signbit(got)) return 1e9;
+  if (got == wanted) return 0;
+  const T size = std::min(std::abs(wanted), std::nextafter(std::numeric_limits<T>::max(), T(0)));
+  const T unit = std::nextafter(size, std::numeric_limits<T>::max()) - size;
+  return static_cast<double>(std::abs(got - exact) / unit);
+}
+
+template <class T, class Reference>
+void check_accuracy(Device& device, const char* name, double allowed, Reference reference,
+                    const std::function<ir::Value(const std::vector<ir::Value>&)>& function) {
+  static auto [a, b] = operand_pairs<T>();
+  std::vector<T> out(a.size());
+  map(device, {kDType<T>, kDType<T>, kDType<T>}, {range(a), range(b), range(out, Access::Write)},
+      a.size(), function);
+  double worst = 0;
+  std::string where;
+  for (size_t i = 0; i < a.size(); ++i) {
+    const Exact exact = reference(a[i], b[i]);
+    const auto is_subnormal = [](T x) { return std::fpclassify(x) == FP_SUBNORMAL; };
+    if (!device.profile().subnormals &&
+        (is_subnormal(a[i]) || is_subnormal(b[i]) ||
+         std::abs(exact) < std::numeric_limits<T>::min()) &&
+        (exact != 0 || is_subnormal(a[i]) || is_subnormal(b[i]))) {
+      continue;
+    }
+    if (const double off = error(out[i], exact); off > worst) {
+      worst = off;
+      where = std::format("{}({}, {}) = {}, not {}", name, a[i], b[i], out[i], T(exact));
+    }
+  }
+  INFO(device.name() << ", float controls " << device.profile().float_controls << ": " << where);
+  CHECK(worst <= allowed);
+}
+
+struct UnaryCase {
+  const char* name;
+  UnaryOp op;
+  double allowed;
+  Exact (*reference)(Exact);
+};
+
+const UnaryCase kUnaryCases[] = {
+    {"neg", UnaryOp::Neg, 0, [](Exact x) { return -x; }},
+    {"abs", UnaryOp::Abs, 0, fabsl},
+    {"exp", UnaryOp::Exp, 2, expl},
+    {"expm1", UnaryOp::Expm1, 2.5, expm1l},
+    {"log", UnaryOp::Log, 2, logl},
+    {"log1p", UnaryOp::Log1p, 2, log1pl},
+    {"sqrt", UnaryOp::Sqrt, 2, sqrtl},
+    {"rsqrt", UnaryOp::Rsqrt, 2, [](Exact x) { return 1 / sqrtl(x); }},
+    {"sin", UnaryOp::Sin, 3, sinl},
+    {"cos", UnaryOp::Cos, 3, cosl},
+    {"tanh", UnaryOp::Tanh, 3, tanhl},
+    {"erf", UnaryOp::Erf, 2, erfl},
+    {"floor", UnaryOp::Floor, 0, floorl},
+    {"ceil", UnaryOp::Ceil, 0, ceill},
+    {"trunc", UnaryOp::Trunc, 0, truncl},
+    {"round", UnaryOp::RoundEven, 0, rintl},
+    {"isnan", UnaryOp::IsNan, 0, [](Exact x) -> Exact { return std::isnan(x); }},
+};
+
+struct BinaryCase {
+  const char* name;
+  BinaryOp op;
+  double allowed;
+  Exact (*reference)(Exact, Exact);
+};
+
+// The reference is rounded twice, so a correctly rounded result may seem just over half a unit off.
+const BinaryCase kBinaryCases[] = {
+    {"add", BinaryOp::Add, 0.51, [](Exact a, Exact b) { return a + b; }},
+    {"sub", BinaryOp::Sub, 0.51, [](Exact a, Exact b) { return a - b; }},
+    {"mul", BinaryOp::Mul, 0.51, [](Exact a, Exact b) { return a * b; }},
+    {"div", BinaryOp::Div, 2.5, [](Exact a, Exact b) { return a / b; }},
+    {"rem", BinaryOp::Rem, 0, fmodl},
+    {"pow", BinaryOp::Pow, 4, powl},
+    {"atan2", BinaryOp::Atan2, 3, atan2l},
+    {"min", BinaryOp::Min, 0, [](Exact a, Exact b) { return a < b || std::isnan(a) ? a : b; }},
+    {"max", BinaryOp::Max, 0, [](Exact a, Exact b) { return a > b || std::isnan(a) ? a : b; }},
+    {"eq", BinaryOp::Equal, 0, [](Exact a, Exact b) -> Exact { return a == b; }},
+    {"ne", BinaryOp::NotEqual, 0, [](Exact a, Exact b) -> Exact { return a != b; }},
+    {"lt", BinaryOp::Less, 0, [](Exact a, Exact b) -> Exact { return a < b; }},
+    {"le", BinaryOp::LessEqual, 0, [](Exact a, Exact b) -> Exact { return a <= b; }},
+};
+
+}  // namespace
+
+TEMPLATE_TEST_CASE("float ops match the C library", "[kernel]", float, double) {
+  using T = TestType;
+  const auto device = each_device();
+  for (const UnaryCase& test : kUnaryCases) {
+    if (!ir::supports(device->profile(), test.op, kDType<T>)) continue;
+    check_accuracy<T>(
+        *device, test.name, test.allowed, [&](T x, T) { return test.reference(x); },
+        [&](const auto& in) { return cast(unary(test.op, in[0]), kDType<T>); });
+  }
+  for (const BinaryCase& test : kBinaryCases) {
+    if (!ir::supports(device->profile(), test.op, kDType<T>)) continue;
+    check_accuracy<T>(*device, test.name, test.allowed, test.reference, [&](const auto& in) {
+      return cast(binary(test.op, in[0], in[1]), kDType<T>);
+    });
+  }
+}
+
+TEST_CASE("a whole power that f32 can hold is exact", "[kernel]") {
+  const auto device = each_device();
+  std::vector<float> bases, exponents, wanted;
+  for (int base = -300; base <= 300; ++base) {
+    for (int exponent = 0; exponent <= 24 && std::abs(std::pow(base, exponent)) < 0x1p24;
+         ++exponent) {
+      bases.push_back(static_cast<float>(base));
+      exponents.push_back(static_cast<float>(exponent));
+      wanted.push_back(static_cast<float>(std::pow(base, exponent)));
+    }
+  }
+  std::vector<float> out(bases.size());
+  map(*device, {DType::F32, DType::F32, DType::F32},
+      {range(bases), range(exponents), range(out, Access::Write)}, out.size(),
+      [](const auto& in) { return binary(BinaryOp::Pow, in[0], in[1]); });
+  int wrong = 0;
+  for (size_t i = 0; i < out.size(); ++i) wrong += out[i] != wanted[i];
+  CHECK(wrong == 0);
+}
+
+}  // namespace vkc::testing
