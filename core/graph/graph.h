@@ -14,6 +14,8 @@ namespace vkc {
 using Number = std::variant<bool, Sym, Real>;
 
 enum class NodeId : int32_t {};
+// The position of a node in its graph, and in tables beside it.
+constexpr size_t node_number(NodeId id) { return static_cast<size_t>(id); }
 
 // Results are IEEE's and PyTorch's on NaN, infinity, signed zero and large arguments.
 enum class UnaryOp : uint8_t {
@@ -77,6 +79,11 @@ struct Node {
   DType dtype;
   Shape shape;
   std::vector<NodeId> inputs;
+
+  template <typename... Kinds>
+  bool is() const {
+    return (std::holds_alternative<Kinds>(primitive) || ...);
+  }
 };
 
 // A tensor in host memory that a graph reads or writes. Strides count elements.
@@ -125,6 +132,9 @@ class Graph {
   NodeId matmul(NodeId a, NodeId b);
   NodeId conv(NodeId x, NodeId weight, prim::Conv window);
 
+  // Adds a node unchecked, for a pass that copies it from another graph.
+  NodeId add(Node node);
+
   // Adds a store to the current stage.
   void store(int port, NodeId value, bool in_place = false);
   // The run fails unless every element of `condition` is true.
@@ -152,8 +162,6 @@ class Graph {
   void rewind(Mark mark);
 
  private:
-  NodeId add(Node node);
-
   std::vector<Node> nodes_;
   std::vector<Port> ports_;
   std::vector<Store> stores_;

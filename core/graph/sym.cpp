@@ -116,14 +116,8 @@ void exclude(Sym value, int64_t unwanted) {
   if (std::ranges::count(expr.excluded, unwanted) == 0) expr.excluded.push_back(unwanted);
 }
 
-// a - b as `scale*core + offset`. All comparisons of the same unknowns share one `core`, so their
-// guards merge into one range.
-struct Difference {
-  Sym core;
-  int64_t scale, offset;
-};
-
-Difference difference(Sym a, Sym b) {
+// All comparisons of the same unknowns share one `core`, so their guards merge into one range.
+Affine difference(Sym a, Sym b) {
   Polynomial terms = polynomial::add(from(a), polynomial::scale(from(b), -1));
   const int64_t offset = polynomial::take_constant(terms);
   if (terms.empty()) return {0, 1, offset};
@@ -137,7 +131,7 @@ Difference difference(Sym a, Sym b) {
 }
 
 // The values of `core` for which the difference is at most `limit`.
-Range at_most(const Difference& d, int64_t limit) {
+Range at_most(const Affine& d, int64_t limit) {
   const int64_t room = checked(Kind::Sum, limit, checked(Kind::Product, d.offset, -1));
   if (d.scale > 0) return {.high = checked(Kind::FloorDiv, room, d.scale)};
   return {.low = checked(Kind::Product, checked(Kind::FloorDiv, room, -d.scale), -1)};
@@ -259,7 +253,7 @@ bool always_less_equal(Sym a, Sym b) {
   };
   if (picks(a, Kind::Min, b) || picks(b, Kind::Max, a)) return true;
   try {
-    const Difference d = difference(a, b);
+    const Affine d = difference(a, b);
     const Range known = range_of(d.core), wanted = at_most(d, 0);
     return known.low >= wanted.low && known.high <= wanted.high;
   } catch (const std::overflow_error&) {
@@ -275,13 +269,15 @@ std::optional<Sym> divide_exactly(Sym a, Sym b) {
   return to_sym(std::move(quotient));
 }
 
+Affine split_constants(Sym value) { return difference(value, 0); }
+
 bool operator==(Sym a, Sym b) {
   const bool equal = a.hint() == b.hint();
   if (a.expr() == b.expr()) return equal;
   const Range left = range_of(a), right = range_of(b);
   if (left.high < right.low || right.high < left.low) return false;
   guard_comparison(a, b, [&] {
-    const Difference d = difference(a, b);
+    const Affine d = difference(a, b);
     if (equal) {
       d.core.specialize();
     } else if (!d.core.is_constant() && checked(Kind::Mod, d.offset, d.scale) == 0) {
@@ -297,7 +293,7 @@ bool operator<(Sym a, Sym b) {
     return less;
   }
   guard_comparison(a, b, [&] {
-    const Difference d = less ? difference(a, b) : difference(b, a);
+    const Affine d = less ? difference(a, b) : difference(b, a);
     require(d.core, at_most(d, less ? -1 : 0));
   });
   return less;

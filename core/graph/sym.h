@@ -65,6 +65,13 @@ bool always_less_equal(Sym a, Sym b);
 // The q for which a is q*b, if the normal form shows one.
 std::optional<Sym> divide_exactly(Sym a, Sym b);
 
+// `scale*core + offset`. Values that differ only in such constants have the same `core`.
+struct Affine {
+  Sym core;
+  int64_t scale, offset;
+};
+Affine split_constants(Sym value);
+
 using Shape = std::vector<Sym>;
 Sym element_count(const Shape& shape);
 std::string to_string(const Shape& shape);

@@ -1,0 +1,1 @@
+vkc_library(vkc_passes vkc_graph vkc_device vkc_shaders)

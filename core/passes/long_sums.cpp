@@ -1,0 +1,136 @@
+#include "core/passes/long_sums.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "core/passes/limits.h"
+#include "shaders/schedule.h"
+
+namespace vkc {
+namespace {
+
+constexpr int64_t kChunk = 2048;
+
+int rank(const Graph& graph, NodeId x) { return static_cast<int>(graph[x].shape.size()); }
+
+std::vector<int> all_axes(int count) {
+  std::vector<int> axes(count);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+// A divisor of `length` if one is near, since that needs no padding.
+int64_t chunk_size(Sym length) {
+  for (int64_t size = kChunk; length.is_constant() && size >= kChunk / 2; size -= 4) {
+    if (length.hint() % size == 0) return size;
+  }
+  return kChunk;
+}
+
+// Turns `axis` into two: the chunks, and the elements of one.
+NodeId in_chunks(Graph& graph, NodeId x, int axis, const Number& padding) {
+  Shape shape = graph[x].shape;
+  const int64_t size = chunk_size(shape[axis]);
+  const Sym chunks = ceil_div(shape[axis], size);
+  shape[axis] = chunks * size;
+  x = graph.slice_update(filled(graph, padding, graph[x].dtype, shape), x, axis, 0, 1);
+  shape[axis] = size;
+  shape.insert(shape.begin() + axis, chunks);
+  return graph.reshape(x, shape);
+}
+
+NodeId swap_axes(Graph& graph, NodeId x, int a, int b) {
+  std::vector<int> order = all_axes(rank(graph, x));
+  std::swap(order[a], order[b]);
+  return graph.permute(x, order);
+}
+
+// Finds the best chunk, and adds its start to the best position in it. `x` is [rows, length].
+NodeId split_search(Graph& graph, ReduceOp op, NodeId x, const DeviceProfile& profile) {
+  const Sym rows = graph[x].shape[0];
+  const Number padding = identity(op, graph[x].dtype);
+  const ReduceOp extreme = op == ReduceOp::ArgMin ? ReduceOp::Min : ReduceOp::Max;
+  // Padding twice gives each kernel its own, which is then never stored.
+  const NodeId extremes = graph.reduce(extreme, in_chunks(graph, x, 1, padding), {2});
+  const NodeId positions = graph.reduce(op, in_chunks(graph, x, 1, padding), {2});
+  const NodeId best = split_reduce(graph, op, extremes, {1}, profile);
+  const Shape shape{rows, 1, 1};
+  const NodeId row = graph.reshape(graph.iota(rows), shape);
+  const NodeId zero = filled(graph, Sym(0), DType::I64, shape);
+  const NodeId within = graph.gather(positions, {row, best, zero});
+  const NodeId size = filled(graph, Sym(chunk_size(graph[x].shape[1])), DType::I64, shape);
+  return graph.binary(BinaryOp::Add, graph.binary(BinaryOp::Mul, best, size), within);
+}
+
+// A product with one row or column has no tile to reuse, so it runs as a reduction.
+NodeId matrix_by_vector(Graph& graph, NodeId a, NodeId b, const DeviceProfile& profile) {
+  const int last = rank(graph, a) - 1;
+  const bool one_row = same(graph[a].shape[last - 1], 1);
+  const NodeId matrix = one_row ? b : a;
+  const NodeId vector = swap_axes(graph, one_row ? a : b, last - 1, last);
+  const NodeId spread = graph.expand(vector, graph[matrix].shape);
+  const NodeId products = graph.binary(BinaryOp::Mul, matrix, spread);
+  return split_reduce(graph, ReduceOp::Sum, products, {one_row ? last - 1 : last}, profile);
+}
+
+}  // namespace
+
+Number identity(ReduceOp op, DType dtype) {
+  if (op == ReduceOp::Sum) return Sym(0);
+  if (op == ReduceOp::Product) return Sym(1);
+  const bool highest = op == ReduceOp::Min || op == ReduceOp::ArgMin;
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  if (dtype == DType::Bool) return highest;
+  if (is_floating(dtype)) return Real{highest ? infinity : -infinity};
+  if (dtype == DType::I64) return Sym(highest ? INT64_MAX : INT64_MIN);
+  return Sym(highest ? INT32_MAX : INT32_MIN);
+}
+
+NodeId filled(Graph& graph, Number value, DType dtype, const Shape& shape) {
+  return graph.expand(graph.reshape(graph.constant(value, dtype), Shape(shape.size(), 1)), shape);
+}
+
+NodeId split_reduce(Graph& graph, ReduceOp op, NodeId x, const std::vector<int>& axes,
+                    const DeviceProfile& profile) {
+  Shape shape = graph[x].shape;
+  Sym length = 1;
+  for (const int axis : axes) length = length * std::exchange(shape[axis], 1);
+  const Sym rows = element_count(shape);
+  const bool idles = length.hint() > 4 * kChunk && rows.hint() < (profile.hardware ? 256 : 8);
+  if (!idles && length <= kMaxRowLength) return graph.reduce(op, x, axes);
+
+  std::vector<int> order = all_axes(rank(graph, x));
+  std::ranges::stable_partition(order, [&](int axis) { return !std::ranges::count(axes, axis); });
+  x = graph.reshape(graph.permute(x, order), {rows, length});
+  if (op >= ReduceOp::ArgMin) return graph.reshape(split_search(graph, op, x, profile), shape);
+  const NodeId chunks = in_chunks(graph, x, 1, identity(op, graph[x].dtype));
+  return graph.reshape(split_reduce(graph, op, graph.reduce(op, chunks, {2}), {1}, profile), shape);
+}
+
+bool can_split_matmul(const Node& a, const Node& b, const DeviceProfile& profile) {
+  const Sym depth = a.shape.back();
+  const Sym chunks = ceil_div(depth, chunk_size(depth));
+  Shape left = a.shape, right = b.shape, partials = a.shape;
+  left.back() = right[right.size() - 2] = chunks * chunk_size(depth);
+  partials.back() = chunks * b.shape.back();
+  return fits(left, a.dtype, profile) && fits(right, a.dtype, profile) &&
+         fits(partials, a.dtype, profile);
+}
+
+NodeId split_matmul(Graph& graph, NodeId a, NodeId b, const DeviceProfile& profile) {
+  const int last = rank(graph, a) - 1;
+  if (same(graph[a].shape[last - 1], 1) || same(graph[b].shape[last], 1)) {
+    return matrix_by_vector(graph, a, b, profile);
+  }
+  if (graph[a].shape[last] <= 2 * kChunk || !can_split_matmul(graph[a], graph[b], profile)) {
+    return graph.matmul(a, b);
+  }
+  Shape shape = graph[a].shape;
+  shape[last] = graph[b].shape[last];
+  const NodeId left = swap_axes(graph, in_chunks(graph, a, last, Sym(0)), last - 1, last);
+  const NodeId partials = graph.matmul(left, in_chunks(graph, b, last - 1, Sym(0)));
+  return graph.reshape(split_reduce(graph, ReduceOp::Sum, partials, {last - 1}, profile), shape);
+}
+
+}  // namespace vkc

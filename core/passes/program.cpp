@@ -1,0 +1,182 @@
+#include "core/passes/program.h"
+
+#include <algorithm>
+#include <format>
+#include <mutex>
+#include <unordered_set>
+
+#include "core/kernel/spirv.h"
+#include "core/passes/plan.h"
+#include "core/passes/simplify.h"
+
+namespace vkc {
+namespace {
+
+using Kind = Plan::Place::Kind;
+
+// What one run changes. Runs hand these on, so that a warm run allocates nothing.
+struct Workspace {
+  std::vector<std::unique_ptr<DeviceBuffer>> slots;
+  std::vector<std::vector<Launch>> launches;  // for each stage
+  std::vector<Memory> memories;
+  int32_t failed = 0;
+};
+
+// An in-place store would change what is read through another port that overlaps it, so such a
+// port is read from a copy. Returns the copies.
+std::vector<std::vector<std::byte>> detach_overlaps(std::span<Memory> memories) {
+  using Extent = std::pair<uintptr_t, uintptr_t>;
+  const auto extent_of = [](const HostRange& range) {
+    const auto begin = reinterpret_cast<uintptr_t>(range.data);
+    return Extent{begin, begin + range.bytes};
+  };
+  std::vector<Extent> updated;
+  for (const Memory& memory : memories) {
+    const auto* range = std::get_if<HostRange>(&memory);
+    if (range && range->access == Access::Update) updated.push_back(extent_of(*range));
+  }
+  std::ranges::sort(updated);
+  for (size_t i = 1; i < updated.size(); ++i) {
+    updated[i].second = std::max(updated[i].second, updated[i - 1].second);
+  }
+  std::vector<std::vector<std::byte>> copies;
+  for (Memory& memory : memories) {
+    auto* range = std::get_if<HostRange>(&memory);
+    if (range == nullptr || range->access != Access::Read) continue;
+    const auto [begin, end] = extent_of(*range);
+    const auto after = std::ranges::lower_bound(updated, end, {}, &Extent::first);
+    if (after == updated.begin() || std::prev(after)->second <= begin) continue;
+    const auto* bytes = static_cast<const std::byte*>(range->data);
+    range->data = copies.emplace_back(bytes, bytes + range->bytes).data();
+  }
+  return copies;
+}
+
+class PlannedProgram final : public Program {
+ public:
+  PlannedProgram(Plan plan, std::shared_ptr<Device> device)
+      : plan_(std::move(plan)), device_(std::move(device)) {}
+
+  bool run(Bindings& bindings, PortMemory& memory) override {
+    std::unique_ptr<Workspace> workspace = take_workspace();
+    workspace->failed = 0;
+    reserve_slots(*workspace, bindings);
+    bool succeeded = true;
+    for (int stage = 0; succeeded && stage < std::ssize(plan_.stages); ++stage) {
+      run_stage(stage, *workspace, bindings, memory);
+      const bool is_last = stage + 1 == std::ssize(plan_.stages);
+      succeeded = workspace->failed == 0 && (is_last || memory.finish_stage(stage));
+    }
+    const std::scoped_lock lock(mutex_);
+    idle_.push_back(std::move(workspace));
+    return succeeded;
+  }
+
+  int launch_count() const override {
+    size_t count = 0;
+    for (const Plan::Stage& stage : plan_.stages) count += stage.steps.size();
+    return static_cast<int>(count);
+  }
+
+  std::vector<KernelCode> kernels() const override {
+    std::vector<KernelCode> modules;
+    std::unordered_set<const DeviceKernel*> seen;
+    for (const auto& [scheduled, compiled] : plan_.kernels) {
+      if (!seen.insert(compiled).second) continue;
+      modules.push_back({std::format("{}_{}", scheduled.code.name, modules.size()),
+                         ir::to_spirv(scheduled.code, device_->profile())});
+    }
+    return modules;
+  }
+
+ private:
+  std::unique_ptr<Workspace> take_workspace() {
+    {
+      const std::scoped_lock lock(mutex_);
+      if (!idle_.empty()) {
+        std::unique_ptr<Workspace> workspace = std::move(idle_.back());
+        idle_.pop_back();
+        return workspace;
+      }
+    }
+    auto workspace = std::make_unique<Workspace>();
+    workspace->slots.resize(plan_.slot_bytes.size());
+    for (const Plan::Stage& stage : plan_.stages) {
+      std::vector<Launch>& launches = workspace->launches.emplace_back();
+      for (const Plan::Step& step : stage.steps) {
+        Launch& launch = launches.emplace_back();
+        launch.kernel = plan_.kernels[step.kernel].compiled;
+        launch.barrier_before = step.barrier_before;
+        for (const int memory : step.memories) launch.bindings.push_back({memory});
+      }
+    }
+    return workspace;
+  }
+
+  void reserve_slots(Workspace& workspace, Bindings& bindings) const {
+    for (size_t slot = 0; slot < plan_.slot_bytes.size(); ++slot) {
+      uint64_t bytes = 0;
+      for (const Sym size : plan_.slot_bytes[slot]) bytes = std::max<uint64_t>(bytes, bindings[size]);
+      std::unique_ptr<DeviceBuffer>& buffer = workspace.slots[slot];
+      if (buffer && buffer->bytes() >= bytes) continue;
+      // A size that has grown once, as a decoder's cache does, is likely to grow again.
+      if (buffer) {
+        bytes = std::max(bytes, std::min(bytes + bytes / 2, device_->profile().max_binding_bytes));
+      }
+      buffer.reset();
+      buffer = device_->allocate(bytes);
+    }
+  }
+
+  void set_sizes(Launch& launch, const ScheduledKernel& kernel, Bindings& bindings) const {
+    launch.arguments.clear();
+    for (const Parameter& parameter : kernel.parameters) {
+      std::visit([&](auto source) { launch.arguments.emplace_back(bindings[source]); }, parameter);
+    }
+    const int64_t groups = bindings[kernel.groups];
+    const int64_t widest = device_->profile().max_groups[0];
+    const int64_t lines = std::max<int64_t>((groups + widest - 1) / widest, 1);
+    launch.groups = {static_cast<uint32_t>((groups + lines - 1) / lines),
+                     static_cast<uint32_t>(lines), 1};
+  }
+
+  void run_stage(int number, Workspace& workspace, Bindings& bindings, PortMemory& ports) const {
+    const Plan::Stage& stage = plan_.stages[number];
+    if (stage.steps.empty()) return;
+    std::vector<Memory>& memories = workspace.memories;
+    memories.clear();
+    for (const Plan::Place& place : stage.memories) {
+      if (place.kind == Kind::Slot) {
+        memories.emplace_back(workspace.slots[place.number].get());
+      } else if (place.kind == Kind::Flag) {
+        constexpr int bytes = sizeof workspace.failed;
+        memories.emplace_back(HostRange{&workspace.failed, bytes, Access::Update, bytes});
+      } else {
+        const auto bytes = static_cast<size_t>(bindings[place.bytes]);
+        memories.emplace_back(
+            HostRange{ports.address(place.number), bytes, place.access, place.element_bytes});
+      }
+    }
+    const auto copies = detach_overlaps(memories);
+    std::vector<Launch>& launches = workspace.launches[number];
+    for (size_t i = 0; i < launches.size(); ++i) {
+      set_sizes(launches[i], plan_.kernels[stage.steps[i].kernel].scheduled, bindings);
+    }
+    device_->run(memories, launches);
+  }
+
+  Plan plan_;
+  std::shared_ptr<Device> device_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Workspace>> idle_;
+};
+
+}  // namespace
+
+std::unique_ptr<Program> compile(const Graph& graph, std::shared_ptr<Device> device) {
+  const Graph simple = simplify(graph, device->profile());
+  Plan plan = make_plan(simple, fuse(simple, device->profile()), *device);
+  return std::make_unique<PlannedProgram>(std::move(plan), std::move(device));
+}
+
+}  // namespace vkc

@@ -1,0 +1,1 @@
+vkc_library(vkc_shaders vkc_graph vkc_kernel vkc_device)

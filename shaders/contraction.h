@@ -1,0 +1,19 @@
+#pragma once
+
+#include "shaders/register_tile.h"
+
+// Matmul and convolution share these schedules: a convolution is a contraction whose second operand
+// reads the input through a window (an implicit GEMM).
+namespace vkc {
+
+ScheduledKernel contract_on_gpu(const FusedKernel& kernel, const loops::Contraction& loops,
+                                const Operand& rows, const Operand& columns,
+                                const DeviceProfile& profile);
+ScheduledKernel contract_in_software(const FusedKernel& kernel, const loops::Contraction& loops,
+                                     const Operand& rows, const Operand& columns,
+                                     const DeviceProfile& profile);
+
+// The smallest power of two, up to `largest`, of which `count` tiles cover `extent`.
+int tile_size(Sym extent, int64_t count, int largest);
+
+}  // namespace vkc

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/kernel/builder.h"
+#include "shaders/schedule.h"
+
+namespace vkc {
+
+// A value for each variable of a fused kernel.
+using Point = Coordinates;
+using Values = std::vector<ir::Value>;
+
+// Writes a fused kernel's expression as kernel IR, at the points that a schedule picks.
+//
+// Points come in batches. Accesses of one batch that prove to be neighbours in memory become vector
+// accesses, so a schedule needs to know nothing of layouts to get them.
+class KernelWriter {
+ public:
+  KernelWriter(const std::string& name, uint32_t workgroup_size, const FusedKernel& kernel,
+               const DeviceProfile& profile);
+
+  ir::Builder& builder() { return builder_; }
+  const FusedKernel& kernel() const { return kernel_; }
+
+  // Runs `body` in each of `count` workgroups, with the group's number, and ends the kernel.
+  ScheduledKernel for_each_group(Sym count, const std::function<void(ir::Value)>& body);
+
+  // As u32.
+  ir::Value value(Sym size);
+  ir::Value value(const Index& index);
+  // `value` must be below `extent` wherever the result is used.
+  Index index(ir::Value value, Sym extent);
+  Index clamped(ir::Value value, Sym extent);
+
+  Point origin() const { return Point(kernel_.extents.size()); }
+  // `point` with `variables` at the given position of their row-major order.
+  Point moved(Point point, const Variables& variables, const Index& position) const;
+  // The same, for `count` positions from `first` on.
+  std::vector<Point> run(const Point& point, const Variables& variables, const Index& first,
+                         int count) const;
+
+  Values evaluate(ExprId id, std::span<const Point> points);
+  void write(std::span<const Point> points);
+  // Gives an expression its value from here on: one for all points, or one for each.
+  void provide(ExprId id, Values values) { provided_[id] = std::move(values); }
+
+ private:
+  class Batch;
+
+  ir::Value parameter(ir::Type type, Parameter source);
+  ir::Value constant(const Number& number, DType dtype);
+  Index base_as_parameter(Sym base);
+
+  const FusedKernel& kernel_;
+  const DeviceProfile& profile_;
+  ir::Builder builder_;
+  std::vector<ir::BufferRef> buffers_;
+  std::vector<Parameter> parameters_;
+  Values parameter_values_;
+  std::vector<Values> provided_;
+};
+
+}  // namespace vkc

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "shaders/kernel_writer.h"
+
+namespace vkc {
+
+// One side of a contraction: an input of the dot product, and the variables that only it uses.
+struct Operand {
+  ExprId expr;
+  Variables variables;
+  Sym extent;
+};
+
+// The positions `tile*size` to `tile*size + size - 1` along an axis. Those past `extent` are moved
+// inside it.
+std::vector<Index> tile_positions(KernelWriter& writer, ir::Value tile, int size, Sym extent);
+
+// The block of a contraction's result that one invocation sums in its registers.
+class RegisterTile {
+ public:
+  RegisterTile(KernelWriter& writer, ExprId dot, int height, int width);
+
+  // Adds the outer product of `height` values by `width` values.
+  void accumulate(std::span<const ir::Value> down, std::span<const ir::Value> across);
+  // Runs the rest of the kernel's expression on the sums that lie inside the result.
+  void write(const Point& batch, const Operand& rows, ir::Value row_tile, const Operand& columns,
+             ir::Value column_tile);
+
+ private:
+  void write_first_row(const Point& row, const Operand& columns, ir::Value column_tile);
+
+  KernelWriter& writer_;
+  ExprId dot_;
+  int height_, width_;
+  std::vector<ir::Variable> sums_;
+};
+
+}  // namespace vkc

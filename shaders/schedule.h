@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <variant>
+#include <vector>
+
+#include "core/device/profile.h"
+#include "core/kernel/ir.h"
+#include "shaders/fused_kernel.h"
+
+namespace vkc {
+
+// The schedules keep within a profile's loop budget up to these lengths. The passes split the rest.
+constexpr int64_t kMaxRowLength = 32768;
+constexpr size_t kMaxReductionsInRow = 4;
+constexpr int64_t kMaxContractionDepth = 32768;
+
+using Parameter = std::variant<Sym, Real>;
+
+// Its buffers are those of the fused kernel. The groups may be spread over the first two axes of the
+// grid, with some to spare.
+struct ScheduledKernel {
+  ir::Kernel code;
+  std::vector<Parameter> parameters;
+  Sym groups;
+};
+
+// Chooses by the sizes of the run being traced, but the result is right for any sizes.
+ScheduledKernel schedule(const FusedKernel& kernel, const DeviceProfile& profile);
+
+ScheduledKernel schedule(const FusedKernel& kernel, const loops::Elementwise& loops,
+                         const DeviceProfile& profile);
+ScheduledKernel schedule(const FusedKernel& kernel, const loops::Rows& loops,
+                         const DeviceProfile& profile);
+ScheduledKernel schedule(const FusedKernel& kernel, const loops::Contraction& loops,
+                         const DeviceProfile& profile);
+
+}  // namespace vkc
