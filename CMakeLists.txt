@@ -37,6 +37,11 @@ foreach(folder core/graph core/kernel core/device shaders core/passes core/ops c
   endif()
 endforeach()
 
-if(VKCOMPILE_TESTS AND EXISTS "${PROJECT_SOURCE_DIR}/tests/cpp/CMakeLists.txt")
-  add_subdirectory(tests/cpp)
+if(VKCOMPILE_TESTS)
+  add_subdirectory(tests/cpp EXCLUDE_FROM_ALL)
 endif()
+
+# What pip would install as the console script, for use from the build folder.
+file(GENERATE OUTPUT bin/vkcompile
+     CONTENT "#!/usr/bin/env python\nfrom vkcompile.cli import main\n\nraise SystemExit(main())\n"
+     FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)

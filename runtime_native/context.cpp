@@ -20,7 +20,6 @@ struct Offer {
     if (use(vk::KHR8BitStorageExtensionName)) chain(features, storage8);
     if (use(vk::EXTSubgroupSizeControlExtensionName)) chain(features, subgroup_control);
     if (use(vk::KHRShaderFloatControlsExtensionName)) chain(properties, floats);
-    if (use(vk::KHRPushDescriptorExtensionName)) chain(properties, push);
     if (use(vk::EXTExternalMemoryHostExtensionName)) chain(properties, import);
     use("VK_KHR_portability_subset");
     adapter.handle.getFeatures2(&features);
@@ -40,7 +39,6 @@ struct Offer {
   vk::PhysicalDeviceSubgroupProperties subgroups;
   vk::PhysicalDeviceMaintenance3Properties maintenance;
   vk::PhysicalDeviceFloatControlsProperties floats;
-  vk::PhysicalDevicePushDescriptorPropertiesKHR push;
   vk::PhysicalDeviceExternalMemoryHostPropertiesEXT import;
 };
 
@@ -70,8 +68,8 @@ DeviceProfile make_profile(const Offer& offer, bool hardware) {
   profile.max_workgroup_size =
       std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]);
   profile.max_groups = limits.maxComputeWorkGroupCount;
-  // Push descriptors are sure of 32, and one binding is kept for parameters.
-  profile.max_buffers = std::min(limits.maxPerStageDescriptorStorageBuffers, 32U) - 1;
+  // One binding is kept for parameters. Some drivers report millions, which no kernel should use.
+  profile.max_buffers = std::min(limits.maxPerStageDescriptorStorageBuffers, 64U) - 1;
   profile.max_binding_bytes = limits.maxStorageBufferRange / 256 * uint64_t{256};
   profile.offset_alignment =
       std::max(static_cast<uint32_t>(limits.minStorageBufferOffsetAlignment), 16U);
@@ -116,7 +114,6 @@ Context::Context(const Adapter& adapter, const DeviceOverrides& overrides)
   const vk::PhysicalDeviceType type = offer.properties.properties.deviceType;
   staging = overrides.staging || (type != vk::PhysicalDeviceType::eCpu &&
                                   type != vk::PhysicalDeviceType::eIntegratedGpu);
-  push_descriptors = !overrides.minimal && offer.push.maxPushDescriptors > profile.max_buffers;
   if (!overrides.minimal && !staging)
     import_alignment = offer.import.minImportedHostPointerAlignment;
 

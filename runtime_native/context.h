@@ -25,7 +25,6 @@ struct Context {
   DeviceProfile profile;
   // Kernels reach host memory too slowly to work in it.
   bool staging = false;
-  bool push_descriptors = false;
   // 0 when host memory is not imported.
   size_t import_alignment = 0;
   uint32_t coherent_memory_types = 0;

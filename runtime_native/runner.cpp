@@ -74,11 +74,8 @@ Pipeline::Pipeline(const Context& context, const ir::Kernel& code)
   for (uint32_t i = 0; i < buffers.size() + parameter_layout.in_buffer(); ++i) {
     bindings.push_back({i, kStorage, 1, kStage});
   }
-  vk::DescriptorSetLayoutCreateInfo set{.bindingCount = static_cast<uint32_t>(bindings.size()),
-                                        .pBindings = bindings.data()};
-  if (context.push_descriptors)
-    set.flags = vk::DescriptorSetLayoutCreateFlagBits::ePushDescriptorKHR;
-  set_layout = device.createDescriptorSetLayoutUnique(set);
+  set_layout = device.createDescriptorSetLayoutUnique(
+      {.bindingCount = static_cast<uint32_t>(bindings.size()), .pBindings = bindings.data()});
   const vk::PushConstantRange constants{kStage, 0, ir::ParameterLayout::kPushConstantBytes};
   layout = device.createPipelineLayoutUnique({.setLayoutCount = 1,
                                               .pSetLayouts = &*set_layout,
@@ -131,7 +128,7 @@ void Runner::run(std::span<const Memory> memories, std::span<const Launch> launc
         places_[binding.memory] = place(memories[binding.memory]);
     }
   }
-  if (!context_.push_descriptors) reserve_descriptors(launches);
+  reserve_descriptors(launches);
 
   commands_.begin({.flags = vk::CommandBufferUsageFlagBits::eOneTimeSubmit});
   if (context_.staging) {
@@ -217,12 +214,10 @@ void Runner::record(const Launch& launch, std::span<const Memory> memories) {
 }
 
 void Runner::bind(const Pipeline& pipeline) {
-  vk::DescriptorSet set;
-  if (!context_.push_descriptors) {
-    set = context_.device.allocateDescriptorSets({.descriptorPool = *descriptor_pool_,
-                                                  .descriptorSetCount = 1,
-                                                  .pSetLayouts = &*pipeline.set_layout})[0];
-  }
+  const vk::DescriptorSet set =
+      context_.device.allocateDescriptorSets({.descriptorPool = *descriptor_pool_,
+                                              .descriptorSetCount = 1,
+                                              .pSetLayouts = &*pipeline.set_layout})[0];
   writes_.clear();
   for (uint32_t i = 0; i < descriptors_.size(); ++i) {
     writes_.push_back({.dstSet = set,
@@ -231,12 +226,8 @@ void Runner::bind(const Pipeline& pipeline) {
                        .descriptorType = kStorage,
                        .pBufferInfo = &descriptors_[i]});
   }
-  if (context_.push_descriptors) {
-    commands_.pushDescriptorSetKHR(kCompute, *pipeline.layout, 0, writes_);
-  } else {
-    context_.device.updateDescriptorSets(writes_, {});
-    commands_.bindDescriptorSets(kCompute, *pipeline.layout, 0, set, {});
-  }
+  context_.device.updateDescriptorSets(writes_, {});
+  commands_.bindDescriptorSets(kCompute, *pipeline.layout, 0, set, {});
 }
 
 void Runner::reserve_descriptors(std::span<const Launch> launches) {
