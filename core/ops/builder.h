@@ -1,0 +1,151 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "core/ops/layout.h"
+#include "core/ops/value.h"
+
+namespace vkc::ops {
+
+// The global state that ops depend on. Asking makes the answer a guard of the graph.
+class Modes {
+ public:
+  virtual ~Modes() = default;
+  virtual bool grad_enabled() = 0;
+  virtual bool inference_mode() = 0;
+  // The lower precision, if CPU autocast is on.
+  virtual std::optional<DType> autocast_type() = 0;
+  virtual DType default_dtype() = 0;
+  virtual bool flash_attention_enabled() = 0;
+};
+
+// The memory behind a tensor and its views. Writing gives it a new value.
+struct Storage {
+  const Tensor* root = nullptr;
+  // The root's elements.
+  NodeId value{};
+  bool is_input = false;
+  bool written = false;
+  bool version_changed = false;
+  // Its value chose which elements some view shows.
+  bool positions_a_view = false;
+};
+
+// What the op being recorded does besides giving a result.
+struct Effects {
+  // It can raise, depending on something that guards do not see.
+  bool fallible = false;
+  bool random = false;
+  // If it fails half way, running it again does the same as running it once.
+  bool repeatable = false;
+  bool needs_gradients = false;
+  // Why the host must run this op.
+  std::string host_op_reason;
+  // Why the host must run the whole graph.
+  std::string host_graph_reason;
+  // Each storage written, with its state before.
+  std::vector<std::pair<int, Storage>> writes;
+};
+
+double largest_finite(DType dtype);
+
+// A float input of the graph, and the largest finite magnitude that eager accepts for it.
+struct RealLimit {
+  Real value;
+  double largest;
+};
+
+// The tensors of one graph. Turns views and writes into primitives on immutable values.
+class Builder {
+ public:
+  Builder(Symbols& symbols, Modes& modes) : symbols_(&symbols), modes_(&modes) {}
+
+  Graph& graph() { return graph_; }
+  const Graph& graph() const { return graph_; }
+  Symbols& symbols() const { return *symbols_; }
+  Modes& modes() const { return *modes_; }
+  const Tensor& tensor(int id) const { return tensors_[id]; }
+  int tensor_count() const { return static_cast<int>(tensors_.size()); }
+  std::vector<Storage>& storages() { return storages_; }
+  const std::vector<RealLimit>& real_limits() const { return real_limits_; }
+
+  const Tensor& input(int port, bool requires_grad);
+  // A tensor with memory of its own, contiguous unless `strides` are given.
+  const Tensor& result(Value value, DType dtype);
+  const Tensor& result(Value value, DType dtype, Shape strides);
+  // A result whose elements the host will compute.
+  const Tensor& host_result(DType dtype, Layout layout, std::string reason);
+  const Tensor& view(const Tensor& parent, ViewStep step, Layout layout);
+  const Tensor& detached(const Tensor& tensor, bool shares_version);
+
+  Value read(const Tensor& tensor);
+  // In the type that arithmetic is done in, for an op that eager has only for floating types.
+  Value read_floating(const Tensor& tensor);
+  // Broadcasts and casts `value` to fit.
+  void write(const Tensor& tensor, Value value);
+  // Call before a write to `target` of something computed from `source`.
+  void allow_for_overlap(const Tensor& target, const Arg& source);
+  // The op fails unless `condition` is true everywhere.
+  void check(Value condition);
+
+  Value constant(Number number, DType dtype) { return {graph_, graph_.constant(number, dtype)}; }
+  // A Python scalar, wrapped or rounded to `dtype`.
+  Value scalar(const Arg& number, DType dtype);
+  // A Python scalar that eager refuses if `dtype` cannot hold it.
+  Value checked_scalar(const Arg& number, DType dtype);
+  // A tensor or Python scalar in `dtype`.
+  Value operand(const Arg& arg, DType dtype);
+  double specialize(const Arg& number) const;
+
+  Grad grad(const Tensor& tensor) const;
+  bool requires_grad(const Tensor& tensor) const;
+  // Passes the need for gradients from `sources` to the op's new tensors and to those it wrote.
+  // `differentiable` is Unknown for an op that may have no derivative.
+  void propagate_grad(Args sources, Grad differentiable = Grad::Yes);
+
+  void begin_op();
+  Effects& effects() { return effects_; }
+  bool made_by_this_op(const Tensor& tensor) const { return tensor.id >= tensors_before_; }
+  bool op_did_anything() const {
+    return tensor_count() > tensors_before_ || !effects_.writes.empty();
+  }
+  size_t first_node_of_op() const { return mark_.nodes; }
+  // Takes back the op's primitives and writes. Its tensors stay, for the host to give them values.
+  void forget_lowering();
+  void abandon_op();
+
+ private:
+  // A view's elements, valid while its storage has the value `source`.
+  struct Reading {
+    NodeId source{-1};
+    NodeId value{};
+    int epoch = 0;
+  };
+
+  Tensor& add_tensor(DType dtype, Layout layout);
+  Tensor& add_root(DType dtype, Layout layout, NodeId value);
+  std::vector<Value> pick_indices(const Tensor& view);
+
+  Symbols* symbols_;
+  Modes* modes_;
+  Graph graph_;
+  std::deque<Tensor> tensors_;
+  std::vector<Storage> storages_;
+  std::vector<Reading> readings_;
+  std::vector<RealLimit> real_limits_;
+  int epoch_ = 0;
+  // An in-place op under autograd can change `requires_grad` of tensors that we cannot tell alias.
+  bool wrote_with_grad_ = false;
+
+  Effects effects_;
+  Graph::Mark mark_{};
+  int tensors_before_ = 0;
+  size_t storages_before_ = 0;
+  size_t limits_before_ = 0;
+};
+
+}  // namespace vkc::ops

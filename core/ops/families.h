@@ -1,0 +1,23 @@
+#pragma once
+
+#include "core/ops/op_table.h"
+
+namespace vkc::ops {
+
+void add_activations(OpTable& table);
+void add_arithmetic(OpTable& table);
+void add_comparisons(OpTable& table);
+void add_conversions(OpTable& table);
+void add_creation(OpTable& table);
+void add_indexing(OpTable& table);
+void add_losses(OpTable& table);
+void add_matrix_products(OpTable& table);
+void add_metadata(OpTable& table);
+void add_normalizations(OpTable& table);
+void add_rearrangements(OpTable& table);
+void add_reductions(OpTable& table);
+void add_unary_math(OpTable& table);
+void add_views(OpTable& table);
+void add_windows(OpTable& table);
+
+}  // namespace vkc::ops

@@ -1,0 +1,267 @@
+#include <algorithm>
+#include <utility>
+
+#include "core/ops/families.h"
+#include "core/ops/viewing.h"
+
+namespace vkc::ops {
+namespace {
+
+// Replaces a -1 so that the sizes multiply to `count`.
+Shape infer_sizes(Shape sizes, Sym count) {
+  Sym known = 1;
+  Sym* open = nullptr;
+  for (Sym& size : sizes) {
+    if (size >= 0) {
+      known = known * size;
+      continue;
+    }
+    require(size == -1 && open == nullptr, "a size is negative");
+    open = &size;
+  }
+  if (open != nullptr) {
+    require(known != 0, "the size to infer could be anything");
+    *open = floor_div(count, known);
+  }
+  require(element_count(sizes) == count, "the shape does not fit the number of elements");
+  return sizes;
+}
+
+const Tensor& view(Builder& b, const Tensor& x, const Shape& requested) {
+  const Shape sizes = infer_sizes(requested, x.count());
+  const std::optional<Shape> strides = view_strides(x, sizes);
+  if (!strides)
+    throw Refusal{BreakKind::OperationRaises, "the shape does not fit the tensor's strides"};
+  return b.view(x, {}, {sizes, *strides});
+}
+
+const Tensor& reshape(Builder& b, const Tensor& x, const Shape& requested) {
+  const Shape sizes = infer_sizes(requested, x.count());
+  if (const std::optional<Shape> strides = view_strides(x, sizes))
+    return b.view(x, {}, {sizes, *strides});
+  return b.result(b.read(x).reshape(sizes), x.dtype);
+}
+
+Shape with_axes_replaced(const Tensor& x, int first, int last, const Shape& middle) {
+  return joined(joined({x.sizes.begin(), x.sizes.begin() + first}, middle),
+                {x.sizes.begin() + last + 1, x.sizes.end()});
+}
+
+Arg flatten(Builder& b, Args a) {
+  const Tensor& x = a[0];
+  const int first = wrap_axis(a[1].integer, x.rank());
+  const int last = wrap_axis(a[2].integer, x.rank());
+  require(first <= last, "start_dim comes after end_dim");
+  if (x.rank() == 0) return reshape(b, x, {1});
+  if (first == last) return x;
+  return reshape(
+      b, x,
+      with_axes_replaced(x, first, last, {count_along(x.sizes, axis_range(first, last + 1))}));
+}
+
+Arg unflatten(Builder& b, Args a) {
+  const Tensor& x = a[0];
+  require(x.rank() > 0 && !a[2].items.empty(), "it needs a dimension and sizes");
+  const int axis = wrap_axis(a[1].integer, x.rank());
+  return view(b, x, with_axes_replaced(x, axis, axis, infer_sizes(a[2].integers(), x.sizes[axis])));
+}
+
+const Tensor& expand(Builder& b, const Tensor& x, Shape sizes) {
+  const int added = static_cast<int>(sizes.size()) - x.rank();
+  require(added >= 0, "there are fewer sizes than dimensions");
+  Shape strides(sizes.size());
+  bool grows = false;
+  for (int axis = static_cast<int>(sizes.size()) - 1; axis >= 0; --axis) {
+    const bool is_old = axis >= added;
+    const Sym size = is_old ? x.sizes[axis - added] : Sym(1);
+    if (is_old && sizes[axis] == -1) sizes[axis] = size;
+    if (sizes[axis] != size) {
+      require(size == 1 && sizes[axis] >= 0, "only dimensions of size 1 can be expanded");
+      grows = true;
+    } else if (is_old) {
+      strides[axis] = x.strides[axis - added];
+    } else if (x.rank() > 0) {
+      strides[axis] = sizes[axis + 1] * strides[axis + 1];
+    }
+  }
+  return b.view(x, {.kind = grows ? ViewStep::Kind::Expand : ViewStep::Kind::Reshape},
+                {sizes, strides});
+}
+
+const Tensor& transpose(Builder& b, const Tensor& x, Sym first, Sym second) {
+  const int i = wrap_axis(first, x.rank());
+  const int j = wrap_axis(second, x.rank());
+  std::vector<int> order = axis_range(0, x.rank());
+  if (i != j) std::swap(order[i], order[j]);
+  return permute(b, x, order);
+}
+
+std::vector<int> distinct_axes(const Arg& dims, int rank) {
+  wrap_axes(dims, rank);
+  std::vector<int> axes;
+  for (const Sym dim : dims.integers()) axes.push_back(wrap_axis(dim, rank));
+  return axes;
+}
+
+Arg move_axes(Builder& b, Args a) {
+  const Tensor& x = a[0];
+  require(a[1].is_sequence() == a[2].is_sequence(), "source and destination differ in type");
+  const std::vector<int> from = distinct_axes(a[1], x.rank());
+  const std::vector<int> to = distinct_axes(a[2], x.rank());
+  require(from.size() == to.size(), "source and destination differ in length");
+  if (x.rank() == 0) return alias(b, x);
+  std::vector<int> order(x.rank(), -1);
+  for (size_t i = 0; i < from.size(); ++i) order[to[i]] = from[i];
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (std::ranges::count(from, axis) == 0) *std::ranges::find(order, -1) = axis;
+  }
+  return permute(b, x, order);
+}
+
+Arg squeeze_axes(Builder& b, const Tensor& x, std::vector<int> axes) {
+  std::erase_if(axes, [&](int axis) { return x.sizes[axis] != 1; });
+  return squeeze(b, x, axes);
+}
+
+int existing_axis(const Tensor& x, const Arg& dim) {
+  require(x.rank() > 0, "the tensor has no dimensions");
+  return wrap_axis(dim.integer, x.rank());
+}
+
+Arg split_into(Builder& b, const Tensor& x, int axis, const Shape& lengths) {
+  Arg parts(Arg::Kind::Tuple);
+  Sym start = 0;
+  for (const Sym length : lengths) {
+    require(length >= 0 && start + length <= x.sizes[axis],
+            "the sizes do not add up to the dimension");
+    parts.items.emplace_back(narrow(b, x, axis, start, length));
+    start = start + length;
+  }
+  require(start == x.sizes[axis], "the sizes do not add up to the dimension");
+  return parts;
+}
+
+Arg split_evenly(Builder& b, const Tensor& x, int axis, Sym length) {
+  const Sym size = x.sizes[axis];
+  require(length > 0 || (length == 0 && size == 0), "split_size must be positive");
+  Shape lengths(size == 0 ? 1 : ceil_div(size, length).specialize(), length);
+  lengths.back() = size - length * (std::ssize(lengths) - 1);
+  return split_into(b, x, axis, lengths);
+}
+
+Arg chunk(Builder& b, Args a) {
+  const Tensor& x = a[0];
+  const int axis = existing_axis(x, a[2]);
+  const int64_t count = a[1].integer.specialize();
+  require(count > 0, "chunks must be positive");
+  if (x.sizes[axis] == 0) return split_into(b, x, axis, Shape(count, 0));
+  return split_evenly(b, x, axis, ceil_div(x.sizes[axis], count));
+}
+
+Arg unbind(Builder& b, Args a) {
+  const Tensor& x = a[0];
+  const int axis = existing_axis(x, a[1]);
+  Arg parts(Arg::Kind::Tuple);
+  const int64_t count = x.sizes[axis].specialize();
+  for (int64_t i = 0; i < count; ++i) parts.items.emplace_back(select(b, x, axis, i));
+  return parts;
+}
+
+Arg broadcast_tensors(Builder& b, Args a) {
+  Shape sizes;
+  for (const Tensor& x : a[0].items) sizes = broadcast(sizes, x.sizes);
+  Arg results(Arg::Kind::Tuple);
+  for (const Tensor& x : a[0].items)
+    results.items.emplace_back(equal_sizes(x.sizes, sizes) ? x : expand(b, x, sizes));
+  return results;
+}
+
+}  // namespace
+
+void add_views(OpTable& table) {
+  table.add("view(Tensor self, int[] size)",
+            [](Builder& b, Args a) -> Arg { return view(b, a[0], a[1].integers()); });
+  table.add("view_as(Tensor self, Tensor other)", GradFromFirst,
+            [](Builder& b, Args a) -> Arg { return view(b, a[0], a[1].tensor().sizes); });
+  table.add("reshape(Tensor input, int[] shape)",
+            [](Builder& b, Args a) -> Arg { return reshape(b, a[0], a[1].integers()); });
+  table.add("reshape_as(Tensor self, Tensor other)", GradFromFirst,
+            [](Builder& b, Args a) -> Arg { return reshape(b, a[0], a[1].tensor().sizes); });
+  table.add("flatten(Tensor input, int start_dim=0, int end_dim=-1)", flatten);
+  table.add("ravel(Tensor input)", [](Builder& b, Args a) -> Arg {
+    const Tensor& x = a[0];
+    if (is_contiguous(x.sizes, x.strides)) return view(b, x, {-1});
+    return b.result(b.read(x).reshape({x.count()}), x.dtype);
+  });
+  table.add("unflatten(Tensor input, int dim, int[] sizes)", unflatten);
+  table.add("expand(Tensor self, int[] size)",
+            [](Builder& b, Args a) -> Arg { return expand(b, a[0], a[1].integers()); });
+  table.add("broadcast_to(Tensor input, int[] size)",
+            [](Builder& b, Args a) -> Arg { return expand(b, a[0], a[1].integers()); });
+  table.add("expand_as(Tensor self, Tensor other)",
+            [](Builder& b, Args a) -> Arg { return expand(b, a[0], a[1].tensor().sizes); });
+  table.add("broadcast_tensors(Tensor[] tensors)", broadcast_tensors);
+
+  table.add("squeeze(Tensor input)", [](Builder& b, Args a) {
+    return squeeze_axes(b, a[0], axis_range(0, a[0].tensor().rank()));
+  });
+  table.add("squeeze(Tensor input, int[1] dim)", [](Builder& b, Args a) {
+    return squeeze_axes(
+        b, a[0],
+        a[1].integers().empty() ? std::vector<int>{} : wrap_axes(a[1], a[0].tensor().rank()));
+  });
+  table.add("unsqueeze(Tensor input, int dim)", [](Builder& b, Args a) -> Arg {
+    return unsqueeze(b, a[0], wrap_axis(a[1].integer, a[0].tensor().rank() + 1));
+  });
+
+  table.add(
+      "transpose|swapdims|swapaxes(Tensor input, int dim0, int dim1)",
+      [](Builder& b, Args a) -> Arg { return transpose(b, a[0], a[1].integer, a[2].integer); });
+  table.add("t(Tensor input)", [](Builder& b, Args a) -> Arg {
+    require(a[0].tensor().rank() <= 2, "the tensor has more than two dimensions");
+    return transpose(b, a[0], 0, -1);
+  });
+  table.add("Tensor.T(Tensor self)", [](Builder& b, Args a) -> Arg {
+    require(a[0].tensor().rank() == 1 || a[0].tensor().rank() == 2,
+            "it warns unless the tensor is a matrix");
+    return transpose(b, a[0], 0, -1);
+  });
+  table.add("Tensor.mT(Tensor self)",
+            [](Builder& b, Args a) -> Arg { return transpose(b, a[0], -2, -1); });
+  table.add("permute(Tensor input, int[] dims)", [](Builder& b, Args a) -> Arg {
+    require(std::ssize(a[1].items) == a[0].tensor().rank(),
+            "it needs one entry for each dimension");
+    return permute(b, a[0], distinct_axes(a[1], a[0].tensor().rank()));
+  });
+  table.add("movedim|moveaxis(Tensor input, int[1] source, int[1] destination)", move_axes);
+
+  table.add("select(Tensor input, int dim, int index)", [](Builder& b, Args a) -> Arg {
+    return select(b, a[0], existing_axis(a[0], a[1]), a[2].integer);
+  });
+  table.add("narrow(Tensor input, int dim, int start, int length)", [](Builder& b, Args a) -> Arg {
+    const int axis = existing_axis(a[0], a[1]);
+    const Sym size = a[0].tensor().sizes[axis];
+    const Sym start = a[2].integer < 0 ? a[2].integer + size : a[2].integer;
+    require(start >= 0 && a[3].integer >= 0 && start + a[3].integer <= size,
+            "the range is outside the dimension");
+    return narrow(b, a[0], axis, start, a[3].integer);
+  });
+  table.add("split(Tensor input, int split_size, int dim=0)", [](Builder& b, Args a) {
+    return split_evenly(b, a[0], existing_axis(a[0], a[2]), a[1].integer);
+  });
+  table.add("split|split_with_sizes(Tensor input, int[] split_sizes, int dim=0)",
+            [](Builder& b, Args a) {
+              return split_into(b, a[0], existing_axis(a[0], a[2]), a[1].integers());
+            });
+  table.add("chunk(Tensor input, int chunks, int dim=0)", chunk);
+  table.add("unbind(Tensor input, int dim=0)", unbind);
+
+  table.add("detach(Tensor input)",
+            [](Builder& b, Args a) -> Arg { return b.detached(a[0], true); });
+  table.add("Tensor.data(Tensor self)",
+            [](Builder& b, Args a) -> Arg { return b.detached(a[0], false); });
+  table.add("real|conj|resolve_conj|resolve_neg(Tensor input)",
+            [](Builder&, Args a) { return a[0]; });
+}
+
+}  // namespace vkc::ops

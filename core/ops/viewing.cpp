@@ -1,0 +1,49 @@
+#include "core/ops/viewing.h"
+
+#include <utility>
+
+namespace vkc::ops {
+
+const Tensor& alias(Builder& builder, const Tensor& x) {
+  return builder.view(x, {}, {x.sizes, x.strides});
+}
+
+const Tensor& permute(Builder& builder, const Tensor& x, const std::vector<int>& order) {
+  Layout layout;
+  for (const int axis : order) {
+    layout.sizes.push_back(x.sizes[axis]);
+    layout.strides.push_back(x.strides[axis]);
+  }
+  return builder.view(x, {.kind = ViewStep::Kind::Permute, .order = order}, std::move(layout));
+}
+
+const Tensor& unsqueeze(Builder& builder, const Tensor& x, int axis) {
+  Layout layout{x.sizes, x.strides};
+  const Sym stride = axis < x.rank() ? x.sizes[axis] * x.strides[axis] : Sym(1);
+  layout.sizes.insert(layout.sizes.begin() + axis, 1);
+  layout.strides.insert(layout.strides.begin() + axis, stride);
+  return builder.view(x, {}, std::move(layout));
+}
+
+const Tensor& squeeze(Builder& builder, const Tensor& x, const std::vector<int>& axes) {
+  return builder.view(x, {}, {without_axes(x.sizes, axes), without_axes(x.strides, axes)});
+}
+
+const Tensor& narrow(Builder& builder, const Tensor& x, int axis, Sym start, Sym count,
+                     int64_t step) {
+  Layout layout{x.sizes, x.strides};
+  layout.sizes[axis] = count;
+  layout.strides[axis] = x.strides[axis] * step;
+  if (step == 1 && same(count, x.sizes[axis])) return alias(builder, x);
+  const ViewStep slice{.kind = ViewStep::Kind::Slice, .axis = axis, .start = start, .step = step};
+  return builder.view(x, slice, std::move(layout));
+}
+
+const Tensor& select(Builder& builder, const Tensor& x, int axis, Sym index) {
+  require(x.rank() > 0, "a tensor with no dimensions cannot be indexed");
+  if (index < 0) index = index + x.sizes[axis];
+  require(index >= 0 && index < x.sizes[axis], "the index is out of range");
+  return squeeze(builder, narrow(builder, x, axis, index, 1), {axis});
+}
+
+}  // namespace vkc::ops

@@ -1,0 +1,19 @@
+#pragma once
+
+// The views that other views and indexing are made of. Axes are already wrapped.
+
+#include "core/ops/builder.h"
+
+namespace vkc::ops {
+
+const Tensor& alias(Builder& builder, const Tensor& x);
+const Tensor& permute(Builder& builder, const Tensor& x, const std::vector<int>& order);
+const Tensor& unsqueeze(Builder& builder, const Tensor& x, int axis);
+// Drops axes of size 1.
+const Tensor& squeeze(Builder& builder, const Tensor& x, const std::vector<int>& axes);
+// The range must lie within the axis.
+const Tensor& narrow(Builder& builder, const Tensor& x, int axis, Sym start, Sym count,
+                     int64_t step = 1);
+const Tensor& select(Builder& builder, const Tensor& x, int axis, Sym index);
+
+}  // namespace vkc::ops

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "python/bridge/operands.h"
+
+namespace vkc::bridge {
+
+// One call of PyTorch, ready to be made again with the tensors and numbers of any run.
+struct Call {
+  Call(nb::handle callee, const std::vector<Operand>& positional,
+       const std::vector<std::pair<nb::object, Operand>>& keywords = {});
+
+  // Puts the tensors that it gives in their slots. False if there are more or fewer than recorded.
+  bool run(Slots& slots, Bindings& bindings) const;
+  std::string text() const;
+  SourceLine where() const;
+
+  nb::object callee;
+  // The values of the keywords come last.
+  std::vector<Operand> arguments;
+  nb::object keyword_names;
+  // Slots of the tensors among the arguments, and of those in the result.
+  std::vector<int> reads;
+  std::vector<int> results;
+  bool gives_sequence = false;
+  bool is_attribute = false;
+
+  // Empty unless the program made this call.
+  std::string_view name;
+  nb::object file;
+  int line = 0;
+  // False for a call that only switches a mode.
+  bool is_op = false;
+  bool grad_enabled = false;
+  bool writes_input = false;
+  // The result's layout came from the meta device, not from the op table.
+  bool is_guessed = false;
+  std::string host_op_reason;
+};
+
+// The places where an op's real result differed from the prediction.
+class Mispredictions {
+ public:
+  void add(const Call& call) { sites_.insert(site(call)); }
+  bool contains(const Call& call) const { return !sites_.empty() && sites_.contains(site(call)); }
+
+ private:
+  using Site = std::pair<std::string_view, SourceLine>;
+  static Site site(const Call& call) { return {call.name, call.where()}; }
+
+  std::set<Site> sites_;
+};
+
+}  // namespace vkc::bridge

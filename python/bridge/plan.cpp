@@ -1,0 +1,193 @@
+#include "python/bridge/plan.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "python/bridge/torch_api.h"
+
+namespace vkc::bridge {
+namespace {
+
+using Kind = Step::Kind;
+
+// The results of a call that have memory of their own.
+std::vector<int> fresh_results(const Call& call, const ops::Builder& builder) {
+  std::vector<int> fresh = call.results;
+  std::erase_if(fresh, [&](int slot) {
+    return builder.tensor(slot).parent != nullptr || std::ranges::count(call.reads, slot) != 0;
+  });
+  return fresh;
+}
+
+Step check_step(Plans& plans, const Call& call, const ops::Tensor& result) {
+  plans.predicted_layouts.push_back({result.dtype, result.sizes, result.strides});
+  return {Kind::Check, &call, result.id, static_cast<int>(plans.predicted_layouts.size()) - 1};
+}
+
+}  // namespace
+
+void plan_replay(Plans& plans, const ops::Builder& builder, std::span<const TensorId> outputs) {
+  std::vector<bool> needed_later(builder.tensor_count());
+  for (const TensorId output : outputs) needed_later[static_cast<size_t>(output)] = true;
+  Steps& steps = plans.replay;
+  for (const Call& call : std::views::reverse(plans.calls)) {
+    for (const std::vector<int>* slots : {&call.results, &call.reads}) {
+      for (const int slot : *slots) {
+        if (!needed_later[slot]) steps.push_back({.kind = Kind::Release, .slot = slot});
+        needed_later[slot] = true;
+      }
+    }
+    if (call.is_guessed) {
+      for (const int slot : fresh_results(call, builder))
+        steps.push_back(check_step(plans, call, builder.tensor(slot)));
+    }
+    steps.push_back({Kind::Call, &call});
+  }
+  std::ranges::reverse(steps);
+}
+
+DevicePlanner::Holder& DevicePlanner::holder(int storage) {
+  if (storage >= std::ssize(holders_)) holders_.resize(storage + 1);
+  return holders_[storage];
+}
+
+void DevicePlanner::add_input(const ops::Tensor& tensor, int port) {
+  holder(tensor.storage) = {port, builder_->storages()[tensor.storage].value, port};
+}
+
+void DevicePlanner::add_mode_switch(const Call& call) { after().push_back({Kind::Call, &call}); }
+
+std::string DevicePlanner::why_host_op() const {
+  const Graph& graph = builder_->graph();
+  for (size_t i = builder_->first_node_of_op(); i < graph.nodes().size(); ++i) {
+    std::string reason = why_unsupported(graph, graph.nodes()[i], *device_);
+    if (!reason.empty()) return reason;
+  }
+  return "";
+}
+
+void DevicePlanner::add_op(Call& call) {
+  view_calls_.resize(builder_->tensor_count());
+  bool makes_view = false;
+  for (const int slot : call.results) {
+    const ops::Tensor& result = builder_->tensor(slot);
+    if (result.parent == nullptr || !builder_->made_by_this_op(result)) continue;
+    view_calls_[slot] = &call;
+    makes_view = true;
+  }
+  if (call.host_op_reason.empty()) call.host_op_reason = why_host_op();
+  if (call.host_op_reason.empty()) return;
+  if (makes_view) {
+    plans_->host_reason = call.host_op_reason;
+  } else {
+    add_host_op(call);
+  }
+}
+
+void DevicePlanner::add_host_op(const Call& call) {
+  builder_->forget_lowering();
+  std::vector<const ops::Tensor*> changed;
+  for (const auto& [storage, before] : builder_->effects().writes) {
+    const ops::Tensor& root = *before.root;
+    if (std::ranges::count(changed, &root) != 0) continue;
+    changed.push_back(&root);
+    // The op writes to a copy: inputs change only at the end, and a later stage may load the port.
+    materialize(root);
+    Call& copy = plans_->added_calls.emplace_back(
+        torch().clone, std::vector<Operand>{static_cast<TensorId>(root.id)});
+    copy.results = {root.id};
+    after().push_back({Kind::Call, &copy});
+  }
+  for (const int slot : call.reads) materialize(builder_->tensor(slot));
+  after().push_back({Kind::Call, &call});
+  for (const int slot : fresh_results(call, *builder_)) {
+    changed.push_back(&builder_->tensor(slot));
+    after().push_back(check_step(*plans_, call, *changed.back()));
+  }
+
+  Graph& graph = builder_->graph();
+  graph.next_stage();
+  for (const ops::Tensor* root : changed) {
+    const int port = add_port(*root);
+    after().push_back({.kind = Kind::SlotToPort, .slot = root->id, .port = port});
+    filled_slots_.insert(root->id);
+    Holder& held = holder(root->storage);
+    held.port = port;
+    held.value = builder_->storages()[root->storage].value = graph.load(port);
+  }
+  for (const int slot : filled_slots_) after().push_back({.kind = Kind::Release, .slot = slot});
+  filled_slots_.clear();
+  plans_->stages.emplace_back();
+}
+
+void DevicePlanner::store(int port, NodeId value, bool in_place) {
+  Graph& graph = builder_->graph();
+  const std::string reason = why_unsupported(graph, graph[value], *device_);
+  if (!reason.empty()) plans_->host_reason = reason;
+  if (plans_->host_reason.empty()) graph.store(port, value, in_place);
+}
+
+int DevicePlanner::add_port(const ops::Tensor& root) {
+  if (!ops::is_dense(root.sizes, root.strides)) {
+    plans_->host_reason = "a host op uses an input that is written and has gaps in memory";
+  }
+  Graph& graph = builder_->graph();
+  return graph.add_port({root.dtype, root.sizes, root.strides, graph.stage()});
+}
+
+void DevicePlanner::hold(int storage) {
+  const ops::Storage& current = builder_->storages()[storage];
+  if (holder(storage).value == current.value) return;
+  const ops::Tensor& root = *current.root;
+  const int port = add_port(root);
+  store(port, current.value, false);
+  holder(storage).port = port;
+  holder(storage).value = current.value;
+
+  Call& allocate = plans_->added_calls.emplace_back(
+      torch().empty_strided, std::vector{tuple_of(root.sizes), tuple_of(root.strides)},
+      std::vector{std::pair<nb::object, Operand>(checked(PyUnicode_InternFromString("dtype")),
+                                                 to_object(root.dtype))});
+  allocate.results = {root.id};
+  Steps& before = plans_->stages.back().before;
+  before.push_back({Kind::Call, &allocate});
+  before.push_back({.kind = Kind::SlotToPort, .slot = root.id, .port = port});
+}
+
+void DevicePlanner::set_grad_mode(bool enabled) {
+  const std::vector<Operand> arguments{nb::object(nb::bool_(enabled))};
+  after().push_back(
+      {Kind::Call, &plans_->added_calls.emplace_back(torch().set_grad_enabled, arguments)});
+}
+
+void DevicePlanner::materialize(const ops::Tensor& tensor) {
+  if (filled_slots_.contains(tensor.id)) return;
+  if (tensor.parent == nullptr) {
+    hold(tensor.storage);
+    after().push_back(
+        {.kind = Kind::PortToSlot, .slot = tensor.id, .port = holder(tensor.storage).port});
+    filled_slots_.insert(tensor.id);
+    return;
+  }
+  // PyTorch makes the view, in the grad mode of its time, so that autograd knows it as one.
+  const Call& call = *view_calls_[tensor.id];
+  for (const int slot : call.reads) materialize(builder_->tensor(slot));
+  const bool switches = call.grad_enabled != builder_->modes().grad_enabled();
+  if (switches) set_grad_mode(call.grad_enabled);
+  after().push_back({Kind::Call, &call});
+  if (switches) set_grad_mode(!call.grad_enabled);
+  filled_slots_.insert(call.results.begin(), call.results.end());
+}
+
+void DevicePlanner::finish(std::span<const TensorId> outputs) {
+  for (const ops::Storage& storage : builder_->storages()) {
+    if (!storage.is_input || !storage.written) continue;
+    Holder& held = holder(storage.root->storage);
+    store(held.input_port, storage.value, true);
+    held.port = held.input_port;
+    held.value = storage.value;
+  }
+  for (const TensorId output : outputs) materialize(builder_->tensor(static_cast<int>(output)));
+}
+
+}  // namespace vkc::bridge

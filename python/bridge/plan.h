@@ -1,0 +1,93 @@
+#pragma once
+
+// What the host does in a run: the whole graph when it is replayed, else the work between stages.
+
+#include <deque>
+#include <span>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "python/bridge/call.h"
+
+namespace vkc::bridge {
+
+struct Step {
+  enum class Kind : uint8_t {
+    Call,
+    // Holds the tensor in `slot`, which `call` gave, to the layout that was predicted for it.
+    Check,
+    Release,
+    PortToSlot,
+    SlotToPort,
+  };
+  Kind kind;
+  const Call* call = nullptr;
+  int slot = 0;
+  // For Check, the index of the layout.
+  int port = 0;
+};
+
+using Steps = std::vector<Step>;
+
+struct Stage {
+  // Allocates the tensors that the device stores to.
+  Steps before;
+  Steps after;
+};
+
+struct Plans {
+  // The program's calls in order, and the ones that plans add. Steps point to both.
+  std::deque<Call> calls;
+  std::deque<Call> added_calls;
+  std::vector<Port> predicted_layouts;
+  Steps replay;
+  std::vector<Stage> stages{1};
+  // Why the stages cannot be used although there is a device.
+  std::string host_reason;
+};
+
+// Fills in `plans.replay`, which frees each tensor after its last use.
+void plan_replay(Plans& plans, const ops::Builder& builder, std::span<const TensorId> outputs);
+
+// Builds the stages while a graph is recorded. Adds the ports and stores that they need.
+class DevicePlanner {
+ public:
+  DevicePlanner(Plans& plans, ops::Builder& builder, const Device& device)
+      : plans_(&plans), builder_(&builder), device_(&device) {}
+
+  void add_input(const ops::Tensor& tensor, int port);
+  void add_mode_switch(const Call& call);
+  // Takes the op that the builder has just lowered. It becomes a host op if it has a reason to.
+  void add_op(Call& call);
+  void finish(std::span<const TensorId> outputs);
+
+ private:
+  // The real tensor that last held a storage's elements.
+  struct Holder {
+    int port = -1;
+    NodeId value{-1};
+    int input_port = -1;
+  };
+
+  Holder& holder(int storage);
+  std::string why_host_op() const;
+  void add_host_op(const Call& call);
+  void store(int port, NodeId value, bool in_place);
+  int add_port(const ops::Tensor& root);
+  // Makes the slot hold the real tensor once the current stage has run.
+  void materialize(const ops::Tensor& tensor);
+  void hold(int storage);
+  void set_grad_mode(bool enabled);
+  Steps& after() { return plans_->stages.back().after; }
+
+  Plans* plans_;
+  ops::Builder* builder_;
+  const Device* device_;
+  std::vector<Holder> holders_;
+  // The call that made each view.
+  std::vector<const Call*> view_calls_;
+  std::unordered_set<int> filled_slots_;
+};
+
+}  // namespace vkc::bridge
