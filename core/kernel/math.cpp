@@ -118,10 +118,11 @@ struct Factored {
 
 Factored factor(Value x) {
   const Format& format = format_of(x);
-  const int boost = format.fraction_bits + 1;
-  const Value subnormal = x < std::ldexp(1, 1 - format.bias);
+  // A subnormal's bits are its value in the smallest units. A device may flush it in arithmetic.
+  const int boost = format.bias + format.fraction_bits - 1;
+  const Value subnormal = bits_of(x) <= format.fraction_mask();
   const Value start = bits_of(x.builder()->constant(format.real, std::numbers::sqrt2 / 2));
-  const Value moved = bits_of(select(subnormal, x * std::ldexp(1, boost), x)) - start;
+  const Value moved = bits_of(select(subnormal, convert(bits_of(x), format.real), x)) - start;
   const Value exponent = convert(moved >> format.fraction_bits, Type::I32);
   return {convert(select(subnormal, exponent - boost, exponent), format.real),
           bitcast((moved & format.fraction_mask()) + start, format.real)};
@@ -135,8 +136,9 @@ Value log_tail(Value s, int terms) {
 
 // `value` where log x is finite, and log x elsewhere.
 Value with_log_limits(Value x, Value value) {
-  const Value limit = select(x == 0, -kInfinity, select(x < 0, kNan, x));
-  return select(x > 0 && x < kInfinity, value, limit);
+  const Value bits = bits_of(x), infinite = bits_of(x.builder()->constant(x.type(), kInfinity));
+  const Value limit = select((bits << 1) == 0, -kInfinity, select(bits < 0, kNan, x));
+  return select(bits > 0 && bits < infinite, value, limit);
 }
 
 // The first 12 bits of an f32. The product of two such numbers is exact.

@@ -42,7 +42,7 @@ template <class To, class From>
 To convert(From x) {
   if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
     constexpr auto lowest = static_cast<From>(std::numeric_limits<To>::min());
-    constexpr auto past_highest = static_cast<From>(std::numeric_limits<To>::max() / 2 + 1) * 2;
+    constexpr auto past_highest = From(uint64_t{1} << (std::numeric_limits<To>::digits - 1)) * 2;
     return static_cast<To>(x >= lowest && x < past_highest ? x : 0);
   } else {
     return static_cast<To>(x);

@@ -76,6 +76,11 @@ std::pair<std::vector<T>, std::vector<T>> operand_pairs() {
   return {a, b};
 }
 
+template <class T>
+bool is_subnormal(Exact x) {
+  return x != 0 && std::abs(x) < std::numeric_limits<T>::min();
+}
+
 // In units in the last place. NaN, infinity and the sign of zero must match.
 template <class T>
 double error(T got, Exact exact) {
@@ -99,13 +104,8 @@ void check_accuracy(Device& device, const char* name, double allowed, Reference 
   std::string where;
   for (size_t i = 0; i < a.size(); ++i) {
     const Exact exact = reference(a[i], b[i]);
-    const auto is_subnormal = [](T x) { return std::fpclassify(x) == FP_SUBNORMAL; };
-    if (!device.profile().subnormals &&
-        (is_subnormal(a[i]) || is_subnormal(b[i]) ||
-         std::abs(exact) < std::numeric_limits<T>::min()) &&
-        (exact != 0 || is_subnormal(a[i]) || is_subnormal(b[i]))) {
-      continue;
-    }
+    const bool flushable = is_subnormal<T>(a[i]) || is_subnormal<T>(b[i]) || is_subnormal<T>(exact);
+    if (flushable && !device.profile().subnormals && name != std::string_view("log")) continue;
     if (const double off = error(out[i], exact); off > worst) {
       worst = off;
       where = std::format("{}({}, {}) = {}, not {}", name, a[i], b[i], out[i], T(exact));
