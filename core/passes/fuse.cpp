@@ -64,14 +64,16 @@ class Fuser {
 
   FusedGraph run() {
     for (const Graph::Check& check : graph_.checks()) add_check(check);
-    for (const Store& store : graph_.stores()) store.in_place ? add_commit(store) : add_store(store);
+    for (const Store& store : graph_.stores())
+      store.in_place ? add_commit(store) : add_store(store);
     for (size_t i = graph_.nodes().size(); i-- > 0;) place(static_cast<NodeId>(i));
 
     std::set<int> committed;
     for (Draft* draft : kept_drafts()) {
       const int target = draft->write().buffer;
+      const bool commits = draft->order.commits && target < result_.flag;
       if (reads_overwritten(*draft, committed)) detour(*draft);
-      if (draft->order.commits && target < result_.flag) committed.insert(target);
+      if (commits) committed.insert(target);
     }
     for (Draft* draft : kept_drafts()) emit(*draft);
     return std::move(result_);
@@ -281,7 +283,8 @@ class Fuser {
     }
     // What follows a reduction belongs in the reduction's kernel, if this one cannot hold both.
     if (total.times > elements && traits(id).reduced_length > 0) return false;
-    if (total.in_contraction) return total.times <= elements && traits(id).cost < NodeTraits::kExpensive;
+    if (total.in_contraction)
+      return total.times <= elements && traits(id).cost < NodeTraits::kExpensive;
     return total.times <= std::max(2 * elements, kLaunchCost);
   }
 
@@ -289,7 +292,8 @@ class Fuser {
     const auto [first, last] =
         std::ranges::minmax_element(demands, {}, [](const Demand& d) { return d.draft->order; });
     for (const auto& [draft, requests] : demands) {
-      if (draft->home && draft->home->node == id && last->draft->order <= draft->home->intact_until &&
+      if (draft->home && draft->home->node == id &&
+          last->draft->order <= draft->home->intact_until &&
           first->draft->order.stage == draft->order.stage) {
         return draft;
       }

@@ -232,7 +232,8 @@ std::pair<FusedKernel, std::vector<int>> KernelDraft::finish(DType dtype) && {
   const auto define_root = [&](Index& index) {
     if (definitions_.empty()) return;
     index = substitute(index, [&](const Index::Atom& atom) {
-      const bool is_root = atom.kind == Kind::Variable && std::cmp_less(atom.id, definitions_.size());
+      const bool is_root =
+          atom.kind == Kind::Variable && std::cmp_less(atom.id, definitions_.size());
       return is_root ? definitions_[atom.id] : leaf(atom.kind, atom.id, atom.size);
     });
   };

@@ -16,7 +16,8 @@ namespace {
 constexpr size_t kBuffersBesideIndices = 4;
 
 std::string why_too_large(const Graph& graph, const Node& node, const DeviceProfile& profile) {
-  if (!ir::supports(profile, node.dtype)) return std::format("the device has no {}", name(node.dtype));
+  if (!ir::supports(profile, node.dtype))
+    return std::format("the device has no {}", name(node.dtype));
   bool in_reach = fits(node.shape, node.dtype, profile);
   if (const auto* load = std::get_if<prim::Load>(&node.primitive)) {
     const Port& port = graph.ports()[load->port];

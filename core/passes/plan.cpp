@@ -17,7 +17,8 @@ class Hazards {
  public:
   bool needs_barrier(const FusedGraph::Step& step) {
     const auto is_written = [&](int storage) { return written_.contains(storage); };
-    const bool waits = used_.contains(step.written()) || std::ranges::any_of(step.storages, is_written);
+    const bool waits =
+        used_.contains(step.written()) || std::ranges::any_of(step.storages, is_written);
     if (waits) *this = {};
     used_.insert(step.storages.begin(), step.storages.end());
     written_.insert(step.written());

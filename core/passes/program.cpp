@@ -116,7 +116,8 @@ class PlannedProgram final : public Program {
   void reserve_slots(Workspace& workspace, Bindings& bindings) const {
     for (size_t slot = 0; slot < plan_.slot_bytes.size(); ++slot) {
       uint64_t bytes = 0;
-      for (const Sym size : plan_.slot_bytes[slot]) bytes = std::max<uint64_t>(bytes, bindings[size]);
+      for (const Sym size : plan_.slot_bytes[slot])
+        bytes = std::max<uint64_t>(bytes, bindings[size]);
       std::unique_ptr<DeviceBuffer>& buffer = workspace.slots[slot];
       if (buffer && buffer->bytes() >= bytes) continue;
       // A size that has grown once, as a decoder's cache does, is likely to grow again.

@@ -64,7 +64,8 @@ class Simplifier {
   NodeId copy(const Node& original) {
     Node node{original.primitive, original.dtype, resolve(original.shape), {}};
     for (const NodeId input : original.inputs) {
-      if (const std::optional<NodeId> known = mapped_[node_number(input)]) node.inputs.push_back(*known);
+      if (const std::optional<NodeId> known = mapped_[node_number(input)])
+        node.inputs.push_back(*known);
     }
     if (node.inputs.size() != original.inputs.size() && !node.is<prim::Concat>()) {
       return without_empty_inputs(node);

@@ -89,7 +89,8 @@ struct KernelDraft::Expander {
     at[p.axis] = divide(clamp(distance, reach), step);
     const ExprId part = input(1, at);
     if (step == 1 && always_within(distance, reach)) return same_as(part);
-    const ExprId hit = step == 1 ? within(distance, reach) : within(distance - at[p.axis] * step, 1);
+    const ExprId hit =
+        step == 1 ? within(distance, reach) : within(distance - at[p.axis] * step, 1);
     return where(hit, part, input(0, request.at));
   }
 
@@ -97,7 +98,8 @@ struct KernelDraft::Expander {
     const Shape& extents = input_node(0).shape;
     Coordinates at;
     for (size_t axis = 0; axis < extents.size(); ++axis) {
-      at.push_back(draft.coordinate(node.inputs[axis + 1], request.at, extents[axis], request.usage));
+      at.push_back(
+          draft.coordinate(node.inputs[axis + 1], request.at, extents[axis], request.usage));
     }
     return same_as(input(0, at));
   }
@@ -124,7 +126,8 @@ struct KernelDraft::Expander {
   Expr operator()(const prim::Matmul&) const {
     loops::Contraction nest{.dot = request.expr};
     const size_t rank = node.shape.size();
-    Coordinates result = draft.new_variables({node.shape.begin(), node.shape.end() - 2}, nest.batch);
+    Coordinates result =
+        draft.new_variables({node.shape.begin(), node.shape.end() - 2}, nest.batch);
     result.push_back(draft.new_variable(node.shape[rank - 2], nest.rows));
     result.push_back(draft.new_variable(node.shape[rank - 1], nest.columns));
     Coordinates left = result, right = result;
