@@ -254,7 +254,10 @@ class Emitter {
     } else if (byte_size(from) != byte_size(to)) {
       op = OpSConvert;
     }
-    return value(op, type(to), {x});
+    const uint32_t id = value(op, type(to), {x});
+    // Mesa otherwise drops a conversion that the next one seems to undo.
+    if (is_float(from) || is_float(to)) module_.decorate({id, DecorationNoContraction});
+    return id;
   }
 
   void branch_then_label(uint32_t target, uint32_t label) {
