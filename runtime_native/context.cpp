@@ -6,6 +6,8 @@
 namespace vkc::vulkan {
 namespace {
 
+constexpr auto kHandleType = vk::ExternalMemoryHandleTypeFlagBits::eHostAllocationEXT;
+
 // What a physical device offers. A structure whose extension is missing stays zeroed.
 struct Offer {
   explicit Offer(const Adapter& adapter) {
@@ -98,6 +100,18 @@ vk::Device create_device(const Adapter& adapter, const Offer& offer, const Devic
        .ppEnabledExtensionNames = offer.extensions.data()});
 }
 
+// The extension alone does not promise it for buffers.
+bool can_import(const Adapter& adapter, const Offer& offer) {
+  if (offer.import.minImportedHostPointerAlignment == 0) return false;
+  const vk::ExternalMemoryProperties external =
+      adapter.handle
+          .getExternalBufferProperties(
+              {.usage = vk::BufferUsageFlagBits::eStorageBuffer, .handleType = kHandleType})
+          .externalMemoryProperties;
+  return (external.externalMemoryFeatures & vk::ExternalMemoryFeatureFlagBits::eImportable) &&
+         (external.compatibleHandleTypes & kHandleType);
+}
+
 void check(VkResult result, const char* call) {
   if (result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY) {
     throw std::bad_alloc();
@@ -114,8 +128,9 @@ Context::Context(const Adapter& adapter, const DeviceOverrides& overrides)
   const vk::PhysicalDeviceType type = offer.properties.properties.deviceType;
   staging = overrides.staging || (type != vk::PhysicalDeviceType::eCpu &&
                                   type != vk::PhysicalDeviceType::eIntegratedGpu);
-  if (!overrides.minimal && !staging)
+  if (!overrides.minimal && !staging && can_import(adapter, offer)) {
     import_alignment = offer.import.minImportedHostPointerAlignment;
+  }
 
   const vk::PhysicalDeviceMemoryProperties memory = adapter.handle.getMemoryProperties();
   for (uint32_t i = 0; i < memory.memoryTypeCount; ++i) {
@@ -171,7 +186,6 @@ ImportedRange import_range(const Context& context, const HostRange& range) {
   if (bytes > context.max_allocation_bytes) return {};
 
   const vk::Device device = context.device;
-  constexpr auto kHandleType = vk::ExternalMemoryHandleTypeFlagBits::eHostAllocationEXT;
   try {
     const vk::ExternalMemoryBufferCreateInfo external{.handleTypes = kHandleType};
     imported.buffer = device.createBufferUnique(

@@ -89,7 +89,8 @@ struct Exponential {
 Exponential split_exp(Value x, Value x_low = {}) {
   const Format& format = format_of(x);
   const Value n = emit_like(Op::RoundEven, (x_low.exists() ? x + x_low : x) * std::numbers::log2e);
-  const Value rough = fma(n, -format.ln2_high, x);
+  // Not an fma: a driver that has none may merge the two products with n.
+  const Value rough = x - n * format.ln2_high;
   const Value r =
       x_low.exists() ? rough + fma(n, -format.ln2_low, x_low) : fma(n, -format.ln2_low, rough);
   const Value tail = series(r, format.exp_terms, [](int k) { return inverse_factorial(k + 2); });
