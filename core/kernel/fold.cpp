@@ -76,6 +76,21 @@ Value fold_with_constant(Builder& builder, Op op, Value x, Value constant) {
   return {};
 }
 
+// Orders a widened i32 and a constant in 32 bits. That is cheaper, and Mesa 22 gets the wide form
+// wrong.
+Value fold_wide_comparison(Builder& builder, Op op, std::span<const Value> operands) {
+  const int side = operands[0].known() ? 0 : 1;
+  const auto number = operands[side].known();
+  const Instruction other = builder.instruction(operands[1 - side].id());
+  if (!number || other.op != Op::Convert || other.type != Type::I64) return {};
+  const Value source(&builder, other.operands[0]);
+  if (source.type() != Type::I32) return {};
+  if (!std::in_range<int32_t>(*number)) return builder.boolean((*number < 0) == (side == 0));
+  Value narrow[] = {source, source};
+  narrow[side] = builder.constant(Type::I32, *number);
+  return builder.emit(op, Type::Bool, narrow);
+}
+
 }  // namespace
 
 Value fold(Builder& builder, Op op, Type type, std::span<const Value> operands) {
@@ -99,6 +114,7 @@ Value fold(Builder& builder, Op op, Type type, std::span<const Value> operands) 
     return source.type() == type && lossless ? source : Value();
   }
   if (operands.size() != 2) return {};
+  if (op == Op::Less || op == Op::LessEqual) return fold_wide_comparison(builder, op, operands);
   if (operands[1].known()) return fold_with_constant(builder, op, first, operands[1]);
   if (first.known() && is_commutative(op)) {
     const Value swapped[] = {operands[1], first};
