@@ -66,6 +66,7 @@ DeviceProfile make_profile(const Offer& offer, bool hardware) {
   profile.subnormals = profile.float_controls && offer.floats.shaderDenormPreserveFloat32 &&
                        (offer.floats.shaderDenormPreserveFloat64 || !profile.float64);
   profile.hardware = hardware;
+  profile.paired_access = !hardware && profile.int64;
   profile.shared_memory_bytes = limits.maxComputeSharedMemorySize;
   profile.max_workgroup_size =
       std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]);

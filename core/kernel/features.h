@@ -18,6 +18,9 @@ struct KernelFeatures {
   bool float_controls = false;
   // Without this, float arithmetic may treat a subnormal operand or result as zero.
   bool subnormals = false;
+  // Wide accesses move 32-bit elements two at a time, as int64. A software driver gathers one
+  // component at a time, whatever its size, so this halves their cost there.
+  bool paired_access = false;
 };
 
 }  // namespace vkc

@@ -179,10 +179,20 @@ class Emitter {
     return module_.type(OpTypeInt, {8U * buffer.element_bytes, 0});
   }
 
+  bool moves_pairs(const Instruction& step) const {
+    return features_.paired_access && step.width > 1 &&
+           kernel_.buffers[step.immediate].element_bytes == 4;
+  }
+
+  uint32_t accessed_type(const Instruction& step) {
+    if (moves_pairs(step)) return vector(type(Type::I64), step.width / 2);
+    return vector(element_type(kernel_.buffers[step.immediate]), step.width);
+  }
+
   // A buffer is declared once for each width that it is accessed at.
   uint32_t address(const Instruction& step, uint32_t index) {
     const Buffer& buffer = kernel_.buffers[step.immediate];
-    const uint32_t element = vector(element_type(buffer), step.width);
+    const uint32_t element = accessed_type(step);
     uint32_t& view = views_[{step.immediate, step.width}];
     if (view == 0) {
       const uint32_t array = module_.distinct_type(OpTypeRuntimeArray, {element});
@@ -200,7 +210,8 @@ class Emitter {
   uint32_t load(const Instruction& step, uint32_t index) {
     const Buffer& buffer = kernel_.buffers[step.immediate];
     const uint32_t pointer = address(step, index);
-    const uint32_t loaded = value(OpLoad, vector(element_type(buffer), step.width), {pointer});
+    const uint32_t loaded = value(OpLoad, accessed_type(step), {pointer});
+    if (moves_pairs(step)) return value(OpBitcast, vector(type(buffer.type), step.width), {loaded});
     if (buffer.element_bytes >= 4) return loaded;
     return value(OpUConvert, vector(type(buffer.type), step.width), {loaded});
   }
@@ -215,6 +226,7 @@ class Emitter {
     if (buffer.element_bytes < 4) {
       stored = value(OpUConvert, vector(element_type(buffer), step.width), {stored});
     }
+    if (moves_pairs(step)) stored = value(OpBitcast, accessed_type(step), {stored});
     statement(OpStore, {address(step, in[0]), stored});
   }
 
