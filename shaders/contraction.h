@@ -13,7 +13,4 @@ ScheduledKernel contract_in_software(const FusedKernel& kernel, const loops::Con
                                      const Operand& rows, const Operand& columns,
                                      const DeviceProfile& profile);
 
-// The smallest power of two, up to `largest`, of which `count` tiles cover `extent`.
-int tile_size(Sym extent, int64_t count, int largest);
-
 }  // namespace vkc

@@ -13,6 +13,13 @@ constexpr int kPadding = 4;
 // With fewer workgroups than this, smaller tiles keep more of a GPU busy.
 constexpr int64_t kEnoughGroups = 128;
 
+// The smallest power of two, up to `largest`, with which `threads` cover `extent`.
+int tile_size(Sym extent, int64_t threads, int largest) {
+  int size = 1;
+  while (size < largest && size * threads < expected_size(extent)) size *= 2;
+  return size;
+}
+
 // The part of one operand that a workgroup holds in shared memory: `depth` lines of `length`.
 class Panel {
  public:
@@ -69,12 +76,11 @@ class Panel {
     ir::Builder& b = writer_.builder();
     const Sym depth = writer_.kernel().count(loops_.depth);
     const auto places = tile_positions(writer_, along.in_operand(), along.size, operand_.extent);
-    std::vector<Point> points;
+    std::vector<Point> steps;
     for (const Index& step : tile_positions(writer_, deep.in_operand(), deep.size, depth)) {
-      const Point line = writer_.moved(batch, loops_.depth, step);
-      for (const Index& at : places) points.push_back(writer_.moved(line, operand_.variables, at));
+      steps.push_back(writer_.moved(batch, loops_.depth, step));
     }
-    const Values values = writer_.evaluate(operand_.expr, points);
+    const Values values = evaluate_operand(writer_, operand_, steps, places);
     for (int i = 0; i < along.size * deep.size; ++i) {
       const Value line = deep.piece * deep.size + i / along.size;
       const Value place = along.piece * along.size + i % along.size;
@@ -104,7 +110,8 @@ class Panel {
 ScheduledKernel contract_on_gpu(const FusedKernel& kernel, const loops::Contraction& loops,
                                 const Operand& rows, const Operand& columns,
                                 const DeviceProfile& profile) {
-  const int row_threads = profile.max_workgroup_size < 256 || rows.extent.hint() <= 32 ? 8 : 16;
+  const int row_threads =
+      profile.max_workgroup_size < 256 || expected_size(rows.extent) <= 32 ? 8 : 16;
   const int width = tile_size(columns.extent, kColumnThreads, 4);
   int height = tile_size(rows.extent, row_threads, 8);
   const auto grid_for = [&](int64_t tile_height) {

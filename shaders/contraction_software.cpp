@@ -1,13 +1,41 @@
 #include <algorithm>
-#include <cstdlib>
+#include <cmath>
 
 #include "shaders/contraction.h"
 
 namespace vkc {
+namespace {
 
 using ir::Value;
 
-static int knob(const char* name, int value) { const char* s = std::getenv(name); return s ? std::atoi(s) : value; }
+// Steps of the depth in one turn. Their loads are vectors, and the sums are spilled once for all.
+constexpr int kUnroll = 4;
+
+struct TileShape {
+  int height, width;
+};
+
+// The tile that takes the least time, by figures in nanoseconds that were fitted on lavapipe.
+TileShape choose_tile(double batch, double rows, double columns, double depth, uint32_t lanes) {
+  constexpr double fewest_groups = 4;  // for the driver's threads to share
+  constexpr double runs_to_repay_compiling = 1000;
+  const auto time = [&](TileShape tile) {
+    const double height = tile.height, width = tile.width;
+    const double groups = batch * std::ceil(rows / height) * std::ceil(columns / (lanes * width));
+    const double step = 1 + 1.3 * height + 1.5 * width + 0.09 * height * width;
+    const double compiling = 1e6 * (1.5 * height + 2 * width + 0.35 * height * width);
+    return std::max(groups, fewest_groups) * depth * step + compiling / runs_to_repay_compiling;
+  };
+  TileShape best{1, 1};
+  for (const int height : {1, 2, 3, 4, 6, 8, 12, 16, 20, 24}) {
+    for (const int width : {1, 2, 4, 8}) {
+      if (time({height, width}) < time(best)) best = {height, width};
+    }
+  }
+  return best;
+}
+
+}  // namespace
 
 // A software driver runs a subgroup as one SIMD vector. A load that is the same for all lanes is a
 // cheap broadcast, any other is a gather, and shared memory is no faster. So a workgroup is one
@@ -16,40 +44,35 @@ ScheduledKernel contract_in_software(const FusedKernel& kernel, const loops::Con
                                      const Operand& rows, const Operand& columns,
                                      const DeviceProfile& profile) {
   const uint32_t lanes = std::max(profile.subgroup_size, 8U);
-  const int height = tile_size(rows.extent, 1, knob("TM", 32));
-  const int width = tile_size(columns.extent, lanes, knob("TN", 4));
-  const Sym depth = kernel.count(loops.depth);
-  const int unroll = divide_exactly(depth, knob("KU", 4)) ? knob("KU", 4) : 1;
-  const Sym turns = floor_div(depth, unroll);
-  const Shape grid{kernel.count(loops.batch), ceil_div(columns.extent, int64_t{lanes} * width),
-                   ceil_div(rows.extent, height)};
+  const Sym batches = kernel.count(loops.batch), depth = kernel.count(loops.depth);
+  const auto expected = [](Sym size) { return static_cast<double>(expected_size(size)); };
+  const TileShape shape = choose_tile(expected(batches), expected(rows.extent),
+                                      expected(columns.extent), expected(depth), lanes);
+  const Shape grid{batches, ceil_div(columns.extent, int64_t{lanes} * shape.width),
+                   ceil_div(rows.extent, shape.height)};
 
   KernelWriter writer("contraction", lanes, kernel, profile);
-  ir::Builder& b = writer.builder();
   return writer.for_each_group(element_count(grid), [&](Value group) {
     const Coordinates place = unflatten(writer.index(group, element_count(grid)), grid);
     const Point batch = writer.moved(writer.origin(), loops.batch, place[0]);
-    const Value column_tile = writer.value(place[1] * lanes) + b.local_id();
+    const Value column_tile = writer.value(place[1] * lanes) + writer.builder().local_id();
     const Value row_tile = writer.value(place[2]);
-    const auto row_at = tile_positions(writer, row_tile, height, rows.extent);
-    const auto column_at = tile_positions(writer, column_tile, width, columns.extent);
+    const auto row_at = tile_positions(writer, row_tile, shape.height, rows.extent);
+    const auto column_at = tile_positions(writer, column_tile, shape.width, columns.extent);
 
-    RegisterTile tile(writer, loops.dot, height, width);
-    b.loop(0, writer.value(turns), 1, [&](Value turn) {
-      const auto steps = writer.run(batch, loops.depth, writer.index(turn, turns) * unroll, unroll);
-      const auto read = [&](const Operand& operand, const std::vector<Index>& positions) {
-        std::vector<Point> points;
-        for (const Point& step : steps) {
-          for (const Index& at : positions) points.push_back(writer.moved(step, operand.variables, at));
-        }
-        return writer.evaluate(operand.expr, points);
-      };
-      const Values across = read(columns, column_at);
-      const Values down = read(rows, row_at);
+    RegisterTile tile(writer, loops.dot, shape.height, shape.width);
+    const auto advance = [&](const Index& first, int count) {
+      const std::vector<Point> steps = writer.run(batch, loops.depth, first, count);
+      const Values across = evaluate_operand(writer, columns, steps, column_at);
+      const Values down = evaluate_operand(writer, rows, steps, row_at);
       for (size_t step = 0; step < steps.size(); ++step) {
-        tile.accumulate(std::span(down).subspan(step * height), std::span(across).subspan(step * width));
+        tile.accumulate(std::span(down).subspan(step * shape.height),
+                        std::span(across).subspan(step * shape.width));
       }
-    });
+    };
+    const Sym turns = floor_div(depth, kUnroll);
+    writer.loop(0, turns, [&](const Index& turn) { advance(turn * kUnroll, kUnroll); });
+    writer.loop(turns * kUnroll, depth, [&](const Index& step) { advance(step, 1); });
     tile.write(batch, rows, row_tile, columns, column_tile);
   });
 }

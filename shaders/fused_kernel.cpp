@@ -109,7 +109,8 @@ std::string content_key(const FusedKernel& kernel) {
   const Write& write = kernel.write;
   ContentKey key;
   key.add(kernel.extents, kernel.buffers, kernel.exprs, kernel.loops);
-  key.add(write.buffer, write.offset, write.value, write.condition.value_or(-1), write.keep_largest);
+  key.add(write.buffer, write.offset, write.value, write.condition.value_or(-1),
+          write.keep_largest);
   return key.take();
 }
 

@@ -17,10 +17,21 @@ using ExprId = int;
 using Variables = std::vector<int>;
 
 namespace expr {
-struct Read { int buffer; Index offset; };
-struct Position { Index index; };             // as an int64
-struct Within { Index index; Sym extent; };   // 0 <= index < extent
-struct Reduce { ReduceOp op; Variables over; };
+struct Read {
+  int buffer;
+  Index offset;
+};
+struct Position {
+  Index index;
+};  // as an int64
+struct Within {
+  Index index;
+  Sym extent;
+};  // 0 <= index < extent
+struct Reduce {
+  ReduceOp op;
+  Variables over;
+};
 struct Dot {};  // the sum, over a contraction's depth, of the product of two inputs
 }  // namespace expr
 
@@ -47,11 +58,19 @@ struct Write {
 
 // Each form writes once for every value of its variables, those of sums and reductions aside.
 namespace loops {
-struct Elementwise { Variables all; };
+struct Elementwise {
+  Variables all;
+};
 // Reductions depend on `rows` alone, and each only on those listed before it.
-struct Rows { Variables rows, columns; std::vector<ExprId> reductions; };
+struct Rows {
+  Variables rows, columns;
+  std::vector<ExprId> reductions;
+};
 // The first input of `dot` does not depend on `columns`, nor the second on `rows`.
-struct Contraction { Variables batch, rows, columns, depth; ExprId dot; };
+struct Contraction {
+  Variables batch, rows, columns, depth;
+  ExprId dot;
+};
 }  // namespace loops
 
 // Every extent is at least 1.

@@ -98,8 +98,9 @@ class KernelWriter::Batch {
   Values load(const expr::Read& read) {
     Values results(points_.size());
     for (const Run& run : find_runs(offsets(read.offset))) {
-      const Values loaded = writer_.builder_.load_vector(
-          writer_.buffers_[read.buffer], writer_.value(run.start), static_cast<int>(run.users.size()));
+      const Values loaded =
+          writer_.builder_.load_vector(writer_.buffers_[read.buffer], writer_.value(run.start),
+                                       static_cast<int>(run.users.size()));
       for (size_t i = 0; i < loaded.size(); ++i) {
         for (const size_t user : run.users[i]) results[user] = loaded[i];
       }
@@ -155,6 +156,13 @@ ScheduledKernel KernelWriter::for_each_group(Sym count, const std::function<void
     builder_.when(group < value(count), [&] { body(group); });
   }
   return {builder_.finish(), std::move(parameters_), count};
+}
+
+void KernelWriter::loop(Sym begin, Sym end, const std::function<void(const Index&)>& body,
+                        Value first, uint32_t step) {
+  if (same(begin, end)) return;
+  const Value start = value(begin) + first;
+  builder_.loop(start, value(end), step, [&](Value turn) { body(index(turn, end)); });
 }
 
 Value KernelWriter::parameter(Type type, Parameter source) {

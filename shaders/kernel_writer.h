@@ -29,6 +29,10 @@ class KernelWriter {
   // Runs `body` in each of `count` workgroups, with the group's number, and ends the kernel.
   ScheduledKernel for_each_group(Sym count, const std::function<void(ir::Value)>& body);
 
+  // Runs `body` for `begin + first`, then every `step`th number after it, up to `end`.
+  void loop(Sym begin, Sym end, const std::function<void(const Index&)>& body, ir::Value first = 0,
+            uint32_t step = 1);
+
   // As u32.
   ir::Value value(Sym size);
   ir::Value value(const Index& index);

@@ -1,18 +1,41 @@
 #include "shaders/register_tile.h"
 
+#include <algorithm>
+
 namespace vkc {
 
 using ir::Value;
 
+namespace {
+
+// The length of the pieces of a tile that lie wholly inside the axis, or wholly past it.
+int run_length(int size, Sym extent) {
+  int length = size;
+  while (size % length != 0 || !divide_exactly(extent, length)) --length;
+  return length;
+}
+
+}  // namespace
+
 std::vector<Index> tile_positions(KernelWriter& writer, Value tile, int size, Sym extent) {
-  const std::optional<Sym> tiles = divide_exactly(extent, size);
+  const int length = run_length(size, extent);
+  const Sym runs = floor_div(extent, length);
   std::vector<Index> positions;
   positions.reserve(size);
   for (int i = 0; i < size; ++i) {
-    positions.push_back(tiles ? writer.clamped(tile, *tiles) * size + i
-                              : writer.clamped(tile * size + i, extent));
+    const Index run = writer.clamped(tile * (size / length) + i / length, runs);
+    positions.push_back(run * length + i % length);
   }
   return positions;
+}
+
+Values evaluate_operand(KernelWriter& writer, const Operand& operand, std::span<const Point> steps,
+                        std::span<const Index> positions) {
+  std::vector<Point> points;
+  for (const Point& step : steps) {
+    for (const Index& at : positions) points.push_back(writer.moved(step, operand.variables, at));
+  }
+  return writer.evaluate(operand.expr, points);
 }
 
 RegisterTile::RegisterTile(KernelWriter& writer, ExprId dot, int height, int width)
@@ -28,28 +51,30 @@ void RegisterTile::accumulate(std::span<const Value> down, std::span<const Value
   }
 }
 
-// The rows move up one place each turn, so the kernel holds the epilogue once and not for each row.
+// The kernel holds the epilogue once, for a short run of sums, and the sums move up to it in turn.
 void RegisterTile::write(const Point& batch, const Operand& rows, Value row_tile,
                          const Operand& columns, Value column_tile) {
+  ir::Builder& b = writer_.builder();
+  const int length = run_length(std::min(width_, 4), columns.extent);
+  const Sym runs = floor_div(columns.extent, length);
   const Value first = row_tile * height_;
-  const Value end = ir::min(first + height_, writer_.value(rows.extent));
-  writer_.builder().loop(first, end, 1, [&](Value row) {
-    write_first_row(writer_.moved(batch, rows.variables, writer_.index(row, rows.extent)), columns,
-                    column_tile);
-    for (size_t i = width_; i < sums_.size(); ++i) sums_[i - width_].set(sums_[i]);
+  b.loop(first, ir::min(first + height_, writer_.value(rows.extent)), 1, [&](Value row) {
+    const Point start = writer_.moved(batch, rows.variables, writer_.index(row, rows.extent));
+    b.loop(0, width_ / length, 1, [&](Value turn) {
+      const Value run = column_tile * (width_ / length) + turn;
+      b.when(run < writer_.value(runs), [&] {
+        writer_.provide(dot_, Values(sums_.begin(), sums_.begin() + length));
+        const Index column = writer_.index(run, runs) * length;
+        writer_.write(writer_.run(start, columns.variables, column, length));
+      });
+      move_up(length, width_);
+    });
+    move_up(width_, height_ * width_);
   });
 }
 
-void RegisterTile::write_first_row(const Point& row, const Operand& columns, Value column_tile) {
-  const int width = divide_exactly(columns.extent, width_) ? width_ : 1;
-  const Sym runs = floor_div(columns.extent, width);
-  for (int column = 0; column < width_; column += width) {
-    const Value run = column_tile * (width_ / width) + column;
-    writer_.builder().when(run < writer_.value(runs), [&] {
-      writer_.provide(dot_, Values(sums_.begin() + column, sums_.begin() + column + width));
-      writer_.write(writer_.run(row, columns.variables, writer_.index(run, runs) * width, width));
-    });
-  }
+void RegisterTile::move_up(int distance, int end) {
+  for (int i = distance; i < end; ++i) sums_[i - distance].set(sums_[i]);
 }
 
 }  // namespace vkc

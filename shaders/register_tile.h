@@ -18,6 +18,10 @@ struct Operand {
 // inside it.
 std::vector<Index> tile_positions(KernelWriter& writer, ir::Value tile, int size, Sym extent);
 
+// The operand at each of `positions`, for one step of the depth after another.
+Values evaluate_operand(KernelWriter& writer, const Operand& operand, std::span<const Point> steps,
+                        std::span<const Index> positions);
+
 // The block of a contraction's result that one invocation sums in its registers.
 class RegisterTile {
  public:
@@ -30,7 +34,7 @@ class RegisterTile {
              ir::Value column_tile);
 
  private:
-  void write_first_row(const Point& row, const Operand& columns, ir::Value column_tile);
+  void move_up(int distance, int end);
 
   KernelWriter& writer_;
   ExprId dot_;

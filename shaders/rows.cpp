@@ -23,11 +23,13 @@ struct RowLayout {
   uint32_t rows() const { return group_size / per_row(); }
 };
 
-// A software driver gathers each lane's load whatever the layout, and barriers are slow there. So
-// invocations share a row only when there are too few rows to fill the lanes.
-RowLayout software_layout(int64_t rows, int64_t length, const DeviceProfile& profile) {
+// Barriers are slow on a software driver, so at most one subgroup shares a row. That pays when it
+// keeps the lanes' loads in a few cache lines, or when there are too few rows to fill the lanes.
+RowLayout software_layout(int64_t rows, int64_t length, bool row_is_contiguous,
+                          const DeviceProfile& profile) {
   const uint32_t subgroup = std::max(profile.subgroup_size, 1U);
-  const bool share = rows < 4 * int64_t{subgroup} && length >= kWidth * int64_t{subgroup};
+  const bool share =
+      length >= int64_t{2} * kWidth * subgroup && (row_is_contiguous || rows < subgroup);
   return {.group_size = std::max(subgroup, 16U), .lanes = share ? subgroup : 1};
 }
 
@@ -96,12 +98,10 @@ class RowKernel {
     const Sym vectors = is_short ? 0 : floor_div(length, kWidth);
     const Value place = team_ * layout_.lanes + lane_;
     const auto pass = [&](Sym begin, Sym end, int width) {
-      if (same(begin, end)) return;
-      const Value start = writer_.value(begin) + place;
-      b_.loop(start, writer_.value(end), layout_.per_row(), [&](Value turn) {
-        const Index first = writer_.index(turn, end) * width;
-        visit(writer_.run(row_, variables, first, width), first);
-      });
+      const auto body = [&](const Index& turn) {
+        visit(writer_.run(row_, variables, turn * width, width), turn * width);
+      };
+      writer_.loop(begin, end, body, place, layout_.per_row());
     };
     pass(0, vectors, kWidth);
     pass(vectors * kWidth, length, 1);
@@ -199,12 +199,12 @@ ScheduledKernel schedule(const FusedKernel& kernel, const loops::Rows& loops,
   const ExprId longest = std::ranges::max(
       loops.reductions, {}, [&](ExprId id) { return kernel.count(variables_of(id)).hint(); });
   const Index offset = kernel.main_read(longest);
-  const int64_t length = kernel.count(variables_of(longest)).hint();
+  const int64_t length = expected_size(kernel.count(variables_of(longest)));
   Variables rows = in_memory_order(loops.rows, offset);
   const bool row_is_contiguous = rows.empty() || stride_along(offset, rows.back()) != 1;
-  const RowLayout layout = profile.hardware
-                               ? gpu_layout(length, row_is_contiguous, profile)
-                               : software_layout(kernel.count(rows).hint(), length, profile);
+  const RowLayout layout = profile.hardware ? gpu_layout(length, row_is_contiguous, profile)
+                                            : software_layout(kernel.count(rows).hint(), length,
+                                                              row_is_contiguous, profile);
   return RowKernel(kernel, loops, std::move(rows), layout, profile).build();
 }
 

@@ -17,13 +17,16 @@ constexpr int64_t kMaxContractionDepth = 32768;
 
 using Parameter = std::variant<Sym, Real>;
 
-// Its buffers are those of the fused kernel. The groups may be spread over the first two axes of the
-// grid, with some to spare.
+// Its buffers are those of the fused kernel. The groups may be spread over the first two axes of
+// the grid, with some to spare.
 struct ScheduledKernel {
   ir::Kernel code;
   std::vector<Parameter> parameters;
   Sym groups;
 };
+
+// The size to tune for. A symbolic one is likely to grow past the one being traced.
+int64_t expected_size(Sym size);
 
 // Chooses by the sizes of the run being traced, but the result is right for any sizes.
 ScheduledKernel schedule(const FusedKernel& kernel, const DeviceProfile& profile);

@@ -19,18 +19,45 @@ constexpr size_t node_number(NodeId id) { return static_cast<size_t>(id); }
 
 // Results are IEEE's and PyTorch's on NaN, infinity, signed zero and large arguments.
 enum class UnaryOp : uint8_t {
-  Neg, Abs, Not,  // Not is logical on bool and bitwise on integers
-  Exp, Expm1, Log, Log1p, Sqrt, Rsqrt, Sin, Cos, Tanh, Erf,
-  Floor, Ceil, Trunc, RoundEven, IsNan,
+  Neg,
+  Abs,
+  Not,  // Not is logical on bool and bitwise on integers
+  Exp,
+  Expm1,
+  Log,
+  Log1p,
+  Sqrt,
+  Rsqrt,
+  Sin,
+  Cos,
+  Tanh,
+  Erf,
+  Floor,
+  Ceil,
+  Trunc,
+  RoundEven,
+  IsNan,
 };
 
 enum class BinaryOp : uint8_t {
-  Add, Sub, Mul,  // integers wrap
-  Div, Rem,       // as in C; on integers a divisor of 0 or -1 never traps
-  Pow, Atan2,     // floats only
-  Min, Max,       // NaN wins
-  And, Or, Xor, ShiftLeft, ShiftRight,
-  Equal, NotEqual, Less, LessEqual,
+  Add,
+  Sub,
+  Mul,  // integers wrap
+  Div,
+  Rem,  // as in C; on integers a divisor of 0 or -1 never traps
+  Pow,
+  Atan2,  // floats only
+  Min,
+  Max,  // NaN wins
+  And,
+  Or,
+  Xor,
+  ShiftLeft,
+  ShiftRight,
+  Equal,
+  NotEqual,
+  Less,
+  LessEqual,
 };
 
 // Min and Max work on bool too. The Arg forms give the first extreme, NaN first, as an int64
@@ -43,36 +70,61 @@ std::string_view name(ReduceOp op);
 
 // What a node computes. Values are immutable and have no layout.
 namespace prim {
-struct Load { int port; };
-struct Constant { Number value; };  // rank 0
-struct Iota {};                     // rank 1, int64
-struct Unary { UnaryOp op; };
-struct Binary { BinaryOp op; };
+struct Load {
+  int port;
+};
+struct Constant {
+  Number value;
+};               // rank 0
+struct Iota {};  // rank 1, int64
+struct Unary {
+  UnaryOp op;
+};
+struct Binary {
+  BinaryOp op;
+};
 struct Where {};
 struct Cast {};  // always rounds or wraps to the new type, fused or not
 struct Reshape {};
-struct Permute { std::vector<int> order; };
+struct Permute {
+  std::vector<int> order;
+};
 struct Expand {};  // same rank; axes of constant size 1 grow
-struct Slice { int axis; Sym start; int64_t step; };        // step may be negative
-struct SliceUpdate { int axis; Sym start; int64_t step; };  // inputs: whole, part
-struct Concat { int axis; };
+struct Slice {
+  int axis;
+  Sym start;
+  int64_t step;
+};  // step may be negative
+struct SliceUpdate {
+  int axis;
+  Sym start;
+  int64_t step;
+};  // inputs: whole, part
+struct Concat {
+  int axis;
+};
 // Inputs: source, then one int64 index for each of its axes, all of the result's shape.
 // An index out of range reads some element of the source, never other memory.
 struct Gather {};
 // Inputs: target, updates, then one int64 index for each axis of the target, all of the updates'
 // shape. An update with an index out of range is dropped; of several to one place the last wins.
 struct Scatter {};
-struct Reduce { ReduceOp op; std::vector<int> axes; };  // ascending; they stay, with size 1
+struct Reduce {
+  ReduceOp op;
+  std::vector<int> axes;
+};                 // ascending; they stay, with size 1
 struct Matmul {};  // [batch..., m, k] by [batch..., k, n], with equal batch sizes
 // [n, c, spatial...] by [filters, c / groups, window...], with one to three spatial axes.
-struct Conv { std::vector<int64_t> stride, padding, dilation; int64_t groups; };
+struct Conv {
+  std::vector<int64_t> stride, padding, dilation;
+  int64_t groups;
+};
 }  // namespace prim
 
-using Primitive =
-    std::variant<prim::Load, prim::Constant, prim::Iota, prim::Unary, prim::Binary, prim::Where,
-                 prim::Cast, prim::Reshape, prim::Permute, prim::Expand, prim::Slice,
-                 prim::SliceUpdate, prim::Concat, prim::Gather, prim::Scatter, prim::Reduce,
-                 prim::Matmul, prim::Conv>;
+using Primitive = std::variant<prim::Load, prim::Constant, prim::Iota, prim::Unary, prim::Binary,
+                               prim::Where, prim::Cast, prim::Reshape, prim::Permute, prim::Expand,
+                               prim::Slice, prim::SliceUpdate, prim::Concat, prim::Gather,
+                               prim::Scatter, prim::Reduce, prim::Matmul, prim::Conv>;
 
 struct Node {
   Primitive primitive;

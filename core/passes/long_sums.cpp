@@ -120,14 +120,17 @@ bool can_split_matmul(const Node& a, const Node& b, const DeviceProfile& profile
 
 NodeId split_matmul(Graph& graph, NodeId a, NodeId b, const DeviceProfile& profile) {
   const int last = rank(graph, a) - 1;
-  if (same(graph[a].shape[last - 1], 1) || same(graph[b].shape[last], 1)) {
+  const Sym rows = graph[a].shape[last - 1], columns = graph[b].shape[last];
+  // In software a tile one row high does better, once there are results enough to fill it.
+  const bool wants_tile = !profile.hardware && (rows * columns).hint() >= 64;
+  if ((same(rows, 1) || same(columns, 1)) && !wants_tile) {
     return matrix_by_vector(graph, a, b, profile);
   }
   if (graph[a].shape[last] <= 2 * kChunk || !can_split_matmul(graph[a], graph[b], profile)) {
     return graph.matmul(a, b);
   }
   Shape shape = graph[a].shape;
-  shape[last] = graph[b].shape[last];
+  shape[last] = columns;
   const NodeId left = swap_axes(graph, in_chunks(graph, a, last, Sym(0)), last - 1, last);
   const NodeId partials = graph.matmul(left, in_chunks(graph, b, last - 1, Sym(0)));
   return graph.reshape(split_reduce(graph, ReduceOp::Sum, partials, {last - 1}, profile), shape);

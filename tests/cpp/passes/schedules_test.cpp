@@ -33,6 +33,15 @@ TEST_CASE("a chain of elementwise ops is one kernel at any size", "[shaders]") {
   CHECK(h.check_sizes({2, 3}));
 }
 
+TEST_CASE("large transposes are right, in whole squares or not", "[shaders]") {
+  const auto device = each_target();
+  for (const Shape& shape : {Shape{36, 3, 44}, {35, 3, 44}}) {
+    Harness h;
+    h.output(h.graph.permute(h.input(F32, shape), {2, 1, 0}));
+    h.check(device);
+  }
+}
+
 TEST_CASE("softmax is one kernel along any axis", "[shaders]") {
   const auto device = each_target();
   for (const auto& [shape, axis] :
@@ -94,6 +103,7 @@ TEST_CASE("matmul is right for odd, skinny, deep and batched sizes", "[shaders]"
   };
   for (const auto [dtype, batch, m, k, n] : {Case{F32, 1, 133, 57, 71},
                                              {F32, 1, 1, 300, 70},
+                                             {F32, 1, 190, 130, 388},
                                              {F32, 2, 50, 70'001, 1},
                                              {F32, 1, 3, 300'007, 2},
                                              {DType::F64, 3, 20, 18, 5},
