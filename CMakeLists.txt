@@ -39,6 +39,7 @@ endforeach()
 
 if(VKCOMPILE_TESTS)
   add_subdirectory(tests/cpp EXCLUDE_FROM_ALL)
+  add_subdirectory(bench)
 endif()
 
 # What pip would install as the console script, for use from the build folder.

@@ -19,7 +19,7 @@ int64_t probe(const Index& index, int variable) {
     int64_t value = probe(atom->operand, variable);
     if (atom->kind == Kind::Variable && atom->id == variable) value = 1;
     if (atom->kind == Kind::Quotient) value /= atom->size.hint();
-    sum += coefficient.hint() * value;
+    sum = static_cast<int32_t>(sum + coefficient.hint() * value);
   }
   return sum;
 }
@@ -80,7 +80,7 @@ Index FusedKernel::main_read(ExprId id) const {
 }
 
 static void add_to_key(ContentKey& key, const Index& index) {
-  key.add(index.constant, index.terms.size());
+  key.add(index.constant, index.wrapped, index.terms.size());
   for (const auto& [atom, coefficient] : index.terms) {
     key.add(coefficient, atom->kind, atom->id, atom->size, atom->operand);
   }

@@ -1,6 +1,7 @@
 #include "shaders/index.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
 #include <optional>
 
@@ -26,11 +27,22 @@ Index from_atom(Atom atom) {
   return index;
 }
 
+// Keeps the products of nested views from overflowing.
+Sym wrap(Sym number, bool& wrapped) {
+  constexpr int64_t half = int64_t{1} << 31;
+  if (number.hint() >= -half && number.hint() < half) return number;
+  wrapped = true;
+  return floor_mod(floor_mod(number, 2 * half) + half, 2 * half) - half;
+}
+
 enum class End : uint8_t { Lowest, Highest };
 
 std::optional<Sym> bound(const Index& index, End end) {
+  constexpr int64_t useless = int64_t{1} << 40;
+  if (index.wrapped) return std::nullopt;
   Sym sum = index.constant;
   for (const auto& [atom, coefficient] : index.terms) {
+    if (std::abs(coefficient.hint() * atom->highest.hint()) > useless) return std::nullopt;
     const bool rises = always_less_equal(0, coefficient);
     if (!rises && !always_less_equal(coefficient, 0)) return std::nullopt;
     if (rises == (end == End::Highest)) sum = sum + coefficient * atom->highest;
@@ -59,6 +71,7 @@ struct Multiples {
 };
 
 Multiples take_multiples(const Index& dividend, Sym divisor) {
+  if (dividend.wrapped) return {0, dividend};
   Multiples parts;
   for (const auto& [atom, coefficient] : dividend.terms) {
     if (const std::optional<Sym> ratio = divide_exactly(coefficient, divisor)) {
@@ -85,7 +98,9 @@ Index quotient_atom(const Index& dividend, Sym divisor) {
   if (inner != nullptr && inner->kind == Kind::Quotient) {
     return divide(inner->operand, inner->size * divisor);
   }
-  const Sym highest = floor_div(bound(dividend, End::Highest).value_or(INT32_MAX), divisor);
+  Sym highest = bound(dividend, End::Highest).value_or(INT32_MAX);
+  if (highest.hint() > INT32_MAX) highest = INT32_MAX;
+  highest = floor_div(highest, divisor);
   return from_atom(
       {.kind = Kind::Quotient, .operand = dividend, .size = divisor, .highest = highest});
 }
@@ -107,7 +122,8 @@ Index leaf(Kind kind, int id, Sym extent) {
 }
 
 Index operator+(Index a, const Index& b) {
-  a.constant = a.constant + b.constant;
+  a.wrapped |= b.wrapped;
+  a.constant = wrap(a.constant + b.constant, a.wrapped);
   for (const Index::Term& term : b.terms) {
     const auto match = std::ranges::find_if(
         a.terms, [&](const Index::Term& other) { return same_atom(*other.atom, *term.atom); });
@@ -115,7 +131,7 @@ Index operator+(Index a, const Index& b) {
       a.terms.push_back(term);
       continue;
     }
-    match->coefficient = match->coefficient + term.coefficient;
+    match->coefficient = wrap(match->coefficient + term.coefficient, a.wrapped);
     if (same(match->coefficient, 0)) a.terms.erase(match);
   }
   return a;
@@ -125,8 +141,9 @@ Index operator-(const Index& a, const Index& b) { return a + b * -1; }
 
 Index operator*(Index a, Sym factor) {
   if (same(factor, 0)) return 0;
-  a.constant = a.constant * factor;
-  for (Index::Term& term : a.terms) term.coefficient = term.coefficient * factor;
+  factor = wrap(factor, a.wrapped);
+  a.constant = wrap(a.constant * factor, a.wrapped);
+  for (Index::Term& term : a.terms) term.coefficient = wrap(term.coefficient * factor, a.wrapped);
   return a;
 }
 
@@ -219,6 +236,7 @@ void for_each_leaf(const Index& index, const std::function<void(const Atom&)>& v
 
 Index substitute(const Index& index, const std::function<Index(const Atom&)>& replacement) {
   Index result = index.constant;
+  result.wrapped = index.wrapped;
   for (const auto& [atom, coefficient] : index.terms) {
     Index value = is_leaf(*atom) ? replacement(*atom) : substitute(atom->operand, replacement);
     if (atom->kind == Kind::Quotient) value = divide(value, atom->size);

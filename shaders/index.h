@@ -27,6 +27,8 @@ struct Index {
 
   std::vector<Term> terms;
   Sym constant;
+  // Some of its numbers were cut to 32 bits, so they no longer tell its range or its divisors.
+  bool wrapped = false;
 };
 
 // An integer from 0 to `highest`.

@@ -29,21 +29,22 @@ class Recorder : public Device {
     return inner_->allocate(bytes);
   }
 
-  void run(std::span<const Memory> memories, std::span<const Launch> launches) override {
+ private:
+  void submit(std::span<const Memory> memories, std::span<const Launch> launches) override {
     std::vector<Launch>& copy = submissions.emplace_back(launches.begin(), launches.end());
     for (Launch& launch : copy) launch.kernel = static_cast<const Wrapped*>(launch.kernel)->inner;
     inner_->run(memories, copy);
   }
 
- private:
   struct Wrapped : DeviceKernel {
-    explicit Wrapped(const DeviceKernel* kernel) : inner(kernel) {}
+    Wrapped(const ir::Kernel& code, const DeviceKernel* kernel)
+        : DeviceKernel(code), inner(kernel) {}
     const DeviceKernel* inner;
   };
 
   std::unique_ptr<DeviceKernel> make_kernel(const ir::Kernel& code) override {
     ++kernels_made;
-    return std::make_unique<Wrapped>(inner_->kernel(code));
+    return std::make_unique<Wrapped>(code, inner_->kernel(code));
   }
 
   std::shared_ptr<Device> inner_ = open_cpu_device({});
