@@ -14,8 +14,9 @@ namespace vkc {
 namespace {
 
 constexpr uint32_t kGroupSize = 64;
-constexpr int kTurns = 256;
-constexpr int kStepsInTurn = 32;
+constexpr int kTurns = 1024;
+// With more, a compiler lays each chain out whole, and the processor sees too few at once.
+constexpr int kStepsInTurn = 8;
 constexpr double kShortestTimedRun = 0.02;  // seconds
 
 // Each invocation runs independent chains of x*a + b. The driver cannot shorten them, since a and b
@@ -73,7 +74,7 @@ int main() {
     const auto device = vkc::open_vulkan_device();
     // Too few chains leave a pipeline idle, and too many spill out of the registers.
     double best = 0;
-    for (const int chains : {8, 12, 24}) best = std::max(best, vkc::gigaflops(*device, chains));
+    for (const int chains : {8, 12, 16, 24}) best = std::max(best, vkc::gigaflops(*device, chains));
     std::cout << best << '\n';
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

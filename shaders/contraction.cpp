@@ -3,18 +3,40 @@
 #include <algorithm>
 
 namespace vkc {
+namespace {
+
+// Moves the batch variables that `other` ignores to the front of `own`. A batch of products with
+// one weight is a single, taller product, whose tiles are fuller.
+void absorb_batch(const FusedKernel& kernel, ExprId other, Variables& batch, Variables& own) {
+  std::vector<bool> used(kernel.extents.size());
+  for (const ExprId id : kernel.reachable(other)) {
+    const Index* index = kernel.exprs[id].index();
+    if (index == nullptr) continue;
+    for_each_leaf(*index, [&](const Index::Atom& atom) {
+      if (atom.kind == Index::Atom::Kind::Variable) used[atom.id] = true;
+    });
+  }
+  const auto unused = std::ranges::stable_partition(batch, [&](int v) -> bool { return used[v]; });
+  own.insert(own.begin(), unused.begin(), unused.end());
+  batch.erase(unused.begin(), unused.end());
+}
+
+}  // namespace
 
 ScheduledKernel schedule(const FusedKernel& kernel, const loops::Contraction& loops,
                          const DeviceProfile& profile) {
   const std::vector<ExprId>& inputs = kernel.exprs[loops.dot].inputs;
-  Operand rows{inputs[0], loops.rows, kernel.count(loops.rows)};
-  Operand columns{inputs[1], loops.columns, kernel.count(loops.columns)};
+  loops::Contraction merged = loops;
+  absorb_batch(kernel, inputs[1], merged.batch, merged.rows);
+  absorb_batch(kernel, inputs[0], merged.batch, merged.columns);
+  Operand rows{inputs[0], merged.rows, kernel.count(merged.rows)};
+  Operand columns{inputs[1], merged.columns, kernel.count(merged.columns)};
   // Lanes spread over the columns, so a few columns would leave most of them idle.
   if (expected_size(columns.extent) < std::min<int64_t>(16, expected_size(rows.extent))) {
     std::swap(rows, columns);
   }
   const auto contract = profile.hardware ? contract_on_gpu : contract_in_software;
-  return contract(kernel, loops, rows, columns, profile);
+  return contract(kernel, merged, rows, columns, profile);
 }
 
 }  // namespace vkc

@@ -7,7 +7,7 @@ namespace {
 
 constexpr int kWidth = 4;
 // Below this, a wider kernel costs more to compile than it can save.
-constexpr int64_t kSmallestVectorized = 4096;
+constexpr int64_t kSmallestVectorized = 256;
 
 uint32_t group_size(const DeviceProfile& profile) {
   return std::min(profile.max_workgroup_size, profile.hardware ? 256U : 128U);

@@ -54,16 +54,22 @@ std::vector<ExprId> FusedKernel::operands(ExprId id) const {
   return used;
 }
 
+std::vector<ExprId> FusedKernel::reachable(ExprId id) const {
+  std::vector<ExprId> found{id};
+  std::vector<bool> seen(exprs.size());
+  for (size_t next = 0; next < found.size(); ++next) {
+    for (const ExprId operand : operands(found[next])) {
+      if (!seen[operand]) found.push_back(operand);
+      seen[operand] = true;
+    }
+  }
+  return found;
+}
+
 Index FusedKernel::main_read(ExprId id) const {
   Index largest;
   double largest_size = 0;
-  std::vector<bool> seen(exprs.size());
-  for (std::vector<ExprId> waiting{id}; !waiting.empty();) {
-    const ExprId next = waiting.back();
-    waiting.pop_back();
-    if (seen[next]) continue;
-    seen[next] = true;
-    waiting.insert(waiting.end(), exprs[next].inputs.begin(), exprs[next].inputs.end());
+  for (const ExprId next : reachable(id)) {
     const auto* read = std::get_if<expr::Read>(&exprs[next].operation);
     if (read == nullptr) continue;
     std::set<std::pair<Kind, int>> leaves;

@@ -85,6 +85,8 @@ struct FusedKernel {
   Sym count(const Variables& variables) const { return element_count(shape(variables)); }
   // The expressions that `id` uses: its inputs, and the data in its index.
   std::vector<ExprId> operands(ExprId id) const;
+  // `id` and all that it uses, directly or not.
+  std::vector<ExprId> reachable(ExprId id) const;
   // The offset of the largest read under `id`, whose layout should guide a schedule.
   Index main_read(ExprId id) const;
 };

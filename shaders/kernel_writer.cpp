@@ -16,7 +16,9 @@ constexpr int kWidestAccess = 4;
 bool same_parameter(const Parameter& a, const Parameter& b) {
   if (a.index() != b.index()) return false;
   if (const Sym* size = std::get_if<Sym>(&a)) return same(*size, std::get<Sym>(b));
-  return std::get<Real>(a).input == std::get<Real>(b).input;
+  if (const Real* real = std::get_if<Real>(&a)) return real->input == std::get<Real>(b).input;
+  const auto &left = std::get<Reciprocal>(a), &right = std::get<Reciprocal>(b);
+  return left.part == right.part && same(left.divisor, right.divisor);
 }
 
 // Neighbouring elements, and for each the positions in a batch that want it.
@@ -210,12 +212,20 @@ Value KernelWriter::value(const Index& index) {
   Value sum = builder_.u32(0);
   for (const auto& [atom, coefficient] : index.terms) {
     Value term = atom->kind == Kind::Computed ? Value(&builder_, atom->id) : value(atom->operand);
-    // A divisor past 32 bits gives 0, as the largest one does.
-    if (atom->kind == Kind::Quotient) term = term / value(min(atom->size, UINT32_MAX));
+    if (atom->kind == Kind::Quotient) term = quotient(term, atom->size);
     if (atom->kind == Kind::Clamp) term = ir::min(term, value(atom->highest));
     sum = sum + term * value(coefficient);
   }
   return sum + value(index.constant);
+}
+
+// Drivers do this for a constant divisor themselves, and divide slowly by any other.
+Value KernelWriter::quotient(Value dividend, Sym divisor) {
+  if (divisor.is_constant()) return dividend / value(min(divisor, UINT32_MAX));
+  const Value factors[] = {dividend + dividend,
+                           parameter(Type::U32, Reciprocal{divisor, Reciprocal::Multiplier})};
+  const Value scaled = builder_.emit(ir::Op::MulHigh, Type::U32, factors);
+  return scaled >> parameter(Type::U32, Reciprocal{divisor, Reciprocal::Shift});
 }
 
 Index KernelWriter::index(Value value, Sym extent) {

@@ -57,6 +57,7 @@ class KernelWriter {
 
   ir::Value parameter(ir::Type type, Parameter source);
   ir::Value constant(const Number& number, DType dtype);
+  ir::Value quotient(ir::Value dividend, Sym divisor);
   Index base_as_parameter(Sym base);
 
   const FusedKernel& kernel_;

@@ -34,7 +34,7 @@ RowLayout software_layout(int64_t rows, int64_t length, bool row_is_contiguous,
 }
 
 RowLayout gpu_layout(int64_t length, bool row_is_contiguous, const DeviceProfile& profile) {
-  RowLayout layout{.group_size = std::min(profile.max_workgroup_size, 256U)};
+  RowLayout layout{.group_size = std::bit_floor(std::min(profile.max_workgroup_size, 256U))};
   // Each invocation should have a few vectors to itself.
   const auto useful = static_cast<uint32_t>(std::bit_floor<uint64_t>(length / (2 * kWidth) + 1));
   layout.rows_adjacent = !row_is_contiguous;

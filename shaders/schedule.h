@@ -4,7 +4,7 @@
 #include <variant>
 #include <vector>
 
-#include "core/device/profile.h"
+#include "core/device/device.h"
 #include "core/kernel/ir.h"
 #include "shaders/fused_kernel.h"
 
@@ -15,7 +15,14 @@ constexpr int64_t kMaxRowLength = 32768;
 constexpr size_t kMaxReductionsInRow = 4;
 constexpr int64_t kMaxContractionDepth = 32768;
 
-using Parameter = std::variant<Sym, Real>;
+// Half of what turns a division by `divisor` into a multiplication and a shift.
+struct Reciprocal {
+  Sym divisor;
+  enum Part : uint8_t { Multiplier, Shift } part;
+};
+
+using Parameter = std::variant<Sym, Real, Reciprocal>;
+Argument value_in(Bindings& bindings, const Parameter& parameter);
 
 // Its buffers are those of the fused kernel. The groups may be spread over the first two axes of
 // the grid, with some to spare.

@@ -132,7 +132,7 @@ class PlannedProgram final : public Program {
   void set_sizes(Launch& launch, const ScheduledKernel& kernel, Bindings& bindings) const {
     launch.arguments.clear();
     for (const Parameter& parameter : kernel.parameters) {
-      std::visit([&](auto source) { launch.arguments.emplace_back(bindings[source]); }, parameter);
+      launch.arguments.push_back(value_in(bindings, parameter));
     }
     const int64_t groups = bindings[kernel.groups];
     const int64_t widest = device_->profile().max_groups[0];

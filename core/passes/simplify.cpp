@@ -26,6 +26,7 @@ Shape resolve(Shape shape) {
   return shape;
 }
 
+// An axis that is empty is tried first, which leaves the others unguarded.
 bool is_empty(const Shape& shape) {
   return std::ranges::any_of(shape, [](Sym size) { return size.hint() == 0 && size == 0; }) ||
          std::ranges::any_of(shape, [](Sym size) { return size == 0; });

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "core/passes/views.h"
+#include "shaders/schedule.h"
 
 namespace vkc::testing {
 namespace {
@@ -30,6 +31,22 @@ TEST_CASE("splitting and joining axes leaves no division", "[shaders]") {
   CHECK(same(flatten(at, shape), position));
   CHECK(is_multiple(at[3] - 3, 4));
   CHECK(same(unflatten(flatten(at, shape), {shape[0], shape[1] * 12})[0], at[0]));
+}
+
+TEST_CASE("a reciprocal divides every 31-bit number exactly", "[shaders]") {
+  const Symbols symbols;
+  Bindings bindings(symbols);
+  for (const int64_t divisor :
+       {1L, 2L, 3L, 7L, 641L, 65'537L, (1L << 30) + 1, (1L << 31) - 1, 1L << 40}) {
+    const auto part = [&](Reciprocal::Part which) {
+      return static_cast<uint32_t>(
+          std::get<int64_t>(value_in(bindings, Reciprocal{divisor, which})));
+    };
+    const int64_t last_multiple = INT32_MAX / divisor * divisor;
+    for (const int64_t x : {int64_t{INT32_MAX}, last_multiple, std::max(last_multiple - 1, 0L)}) {
+      CHECK(x * part(Reciprocal::Multiplier) >> (31 + part(Reciprocal::Shift)) == x / divisor);
+    }
+  }
 }
 
 TEST_CASE("indices through random views are right up to a billion elements", "[shaders]") {

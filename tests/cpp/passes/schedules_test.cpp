@@ -116,6 +116,27 @@ TEST_CASE("matmul is right for odd, skinny, deep and batched sizes", "[shaders]"
   }
 }
 
+TEST_CASE("large tiles are right at their edges, on transposed and shared operands", "[shaders]") {
+  Harness h;
+  const Sym rows = h.size(93), depth = h.size(131), columns = h.size(517);
+  const NodeId weight = h.input(F32, {2, depth, columns}, {0, 1, depth});
+  h.output(h.graph.matmul(h.input(F32, {2, rows, depth}), weight));
+  h.check(each_target());
+  CHECK(h.check_sizes({2, 3, 65}));
+  CHECK(h.check_sizes({25, 8, 2}));
+}
+
+TEST_CASE("sums that were split stay right when their length changes", "[shaders]") {
+  Harness h;
+  const Sym length = h.size(40'000);
+  const NodeId x = h.input(F32, {3, length});
+  h.output(h.graph.reduce(ReduceOp::ArgMax, x, {1}));
+  h.output(h.graph.matmul(x, h.input(F32, {length, 2})));
+  h.check(each_target());
+  CHECK(h.check_sizes({100'001}));
+  CHECK(h.check_sizes({20 * 2048}));
+}
+
 TEST_CASE("a convolution and its epilogue are one kernel", "[shaders]") {
   const auto device = each_target();
   for (const int groups : {1, 2, 6}) {
