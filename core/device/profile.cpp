@@ -41,6 +41,7 @@ DeviceProfile DeviceOverrides::apply(DeviceProfile profile) const {
     profile = lowest;
   }
   profile.hardware |= gpu;
+  profile.paired_access &= !gpu;
   return profile;
 }
 

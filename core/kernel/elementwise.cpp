@@ -100,8 +100,8 @@ Value binary(BinaryOp op, Value a, Value b) {
   const bool logical = a.type() == Type::Bool;
   switch (op) {
     case BinaryOp::Add: return logical ? a | b : a + b;
-    case BinaryOp::Sub: return logical ? a ^ b : a - b;
-    case BinaryOp::Mul: return logical ? a & b : a * b;
+    case BinaryOp::Sub: return logical ? a ^ b : real ? math::subtract(a, b) : a - b;
+    case BinaryOp::Mul: return logical ? a & b : real ? math::multiply(a, b) : a * b;
     case BinaryOp::Div: return real ? a / b : divide_integers(a, b);
     case BinaryOp::Rem: return real ? math::fmod(a, b) : a - divide_integers(a, b) * b;
     case BinaryOp::Pow: return math::pow(a, b);

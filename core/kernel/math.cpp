@@ -49,6 +49,13 @@ Value bits_of(Value x) { return bitcast(x, format_of(x).integer); }
 Value abs(Value x) { return emit_like(Op::Abs, x); }
 Value is_negative(Value x) { return bits_of(x) < 0; }  // true of -0 too
 
+Value is_finite(Value x) {
+  return (bits_of(x) & ~format_of(x).sign_mask()) <
+         bits_of(x.builder()->constant(x.type(), kInfinity));
+}
+
+bool is_constant_zero(Value x) { return (bits_of(x) << 1).known() == 0; }
+
 // `size` is not negative.
 Value with_sign_of(Value size, Value x) {
   return bitcast(bits_of(size) | (bits_of(x) & format_of(x).sign_mask()), x.type());
@@ -216,6 +223,17 @@ Value is_nan(Value x) {
   if (builder.features().float_controls) return builder.emit(Op::IsNan, Type::Bool, {&x, 1});
   // The driver may assume that no float is NaN.
   return (bits_of(x) & ~format_of(x).sign_mask()) > bits_of(builder.constant(x.type(), kInfinity));
+}
+
+Value multiply(Value a, Value b) {
+  if (!is_constant_zero(a) && !is_constant_zero(b)) return a * b;
+  const Value zero = bitcast((bits_of(a) ^ bits_of(b)) & format_of(a).sign_mask(), a.type());
+  return select(is_finite(a) && is_finite(b), zero, kNan);
+}
+
+Value subtract(Value a, Value b) {
+  if (a.id() == b.id()) return select(is_finite(a), a.builder()->constant(a.type(), 0), kNan);
+  return bits_of(a).known() == 0 ? select((bits_of(b) << 1) == 0, a, -b) : a - b;
 }
 
 Value exp(Value x) {

@@ -185,6 +185,19 @@ TEMPLATE_TEST_CASE("float ops match the C library", "[kernel]", float, double) {
   }
 }
 
+TEST_CASE("products with zero and differences keep NaN and the sign of zero", "[kernel]") {
+  const auto device = each_device();
+  check_accuracy<float>(
+      *device, "times zero", 0, [](float x, float) { return x * 0.0F; },
+      [](const auto& in) { return binary(BinaryOp::Mul, in[0], 0); });
+  check_accuracy<float>(
+      *device, "from zero", 0, [](float x, float) { return 0.0F - x; },
+      [](const auto& in) { return binary(BinaryOp::Sub, 0, in[0]); });
+  check_accuracy<float>(
+      *device, "less itself", 0, [](float x, float) { return std::isfinite(x) ? 0 : NAN; },
+      [](const auto& in) { return binary(BinaryOp::Sub, in[0], in[0]); });
+}
+
 TEST_CASE("a whole power that f32 can hold is exact", "[kernel]") {
   const auto device = each_device();
   std::vector<float> bases, exponents, wanted;
