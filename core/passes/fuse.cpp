@@ -347,7 +347,7 @@ class Fuser {
       const ExprId failed = draft.add_read(result_.flag, DType::I32, 0);
       require(draft, binary(draft, BinaryOp::Equal, failed, integer(draft, 0, DType::I32)));
     }
-    auto [kernel, storages] = std::move(draft).finish(draft.dtype);
+    auto [kernel, storages] = draft.finish(draft.dtype);
     result_.steps.push_back({std::move(kernel), std::move(storages), draft.order.stage});
   }
 

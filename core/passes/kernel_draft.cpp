@@ -224,7 +224,7 @@ void KernelDraft::read(const Request& request, const Layout& layout) {
   ++cost_;
 }
 
-std::pair<FusedKernel, std::vector<int>> KernelDraft::finish(DType dtype) && {
+std::pair<FusedKernel, std::vector<int>> KernelDraft::finish(DType dtype) {
   const auto* rows = std::get_if<loops::Rows>(&kernel_.loops);
   if (rows != nullptr && rows->reductions.empty()) {
     kernel_.loops = loops::Elementwise{root_variables_};

@@ -68,8 +68,8 @@ class KernelDraft {
   void take_in(const Request& request);
   void read(const Request& request, const Layout& layout);
 
-  // The kernel, and the storage behind each of its buffers. `dtype` is that of the write.
-  std::pair<FusedKernel, std::vector<int>> finish(DType dtype) &&;
+  // Gives up the kernel, with the storage behind each buffer. `dtype` is that of the write.
+  std::pair<FusedKernel, std::vector<int>> finish(DType dtype);
 
  private:
   struct Expander;

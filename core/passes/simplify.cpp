@@ -38,7 +38,7 @@ class Simplifier {
       : source_(source), profile_(profile), mapped_(source.nodes().size()) {}
 
   Graph run() {
-    for (Port port : source_.ports()) {
+    for (const Port& port : source_.ports()) {
       result_.add_port({port.dtype, resolve(port.sizes), resolve(port.strides), port.ready_at});
     }
     const std::vector<bool> live = find_live(source_);
