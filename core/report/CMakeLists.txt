@@ -1,0 +1,2 @@
+find_package(nlohmann_json 3.11 CONFIG REQUIRED)
+vkc_library(vkc_report nlohmann_json::nlohmann_json)

@@ -1,0 +1,83 @@
+#include "core/report/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "core/report/registry.h"
+
+namespace vkc {
+
+using Json = nlohmann::ordered_json;
+
+// NOLINTBEGIN(misc-use-internal-linkage): the library finds these by argument-dependent lookup
+void to_json(Json& json, const SourceLine& where) {
+  json = {{"file", where.file}, {"line", where.line}};
+}
+
+void to_json(Json& json, const HostOp& op) {
+  json = op.where;
+  json.update({{"name", op.name}, {"reason", op.reason}});
+}
+
+void to_json(Json& json, const GraphEntry& graph) {
+  json = {{"ops", graph.summary.ops},
+          {"kernels", graph.summary.kernels},
+          {"runs", graph.runs},
+          {"host_reason", graph.summary.host_reason},
+          {"host_ops", graph.summary.host_ops},
+          {"lines", graph.summary.lines}};
+}
+
+void to_json(Json& json, const StackEntry& entry) {
+  json = entry.where;
+  json.update({{"function", entry.function},
+               {"source", entry.source},
+               {"column", entry.column},
+               {"end_column", entry.end_column},
+               {"attempt", entry.attempt},
+               {"is_library", entry.is_library},
+               {"segment_began", entry.segment_began}});
+}
+
+void to_json(Json& json, const BytecodeEntry& entry) {
+  json = {{"name", entry.name},
+          {"argument", entry.argument},
+          {"line", entry.line},
+          {"stack", entry.stack}};
+}
+
+void to_json(Json& json, const BreakEntry& entry) {
+  const BreakInfo& kind = info(entry.kind);
+  json = {{"id", id(entry.kind)},
+          {"file", entry.place().where.file},
+          {"line", entry.place().where.line},
+          {"reason", entry.reason},
+          {"explanation", kind.explanation},
+          {"hints", kind.hints},
+          {"stack", entry.stack},
+          {"bytecode", entry.bytecode},
+          {"count", entry.count},
+          {"seconds", entry.seconds}};
+}
+
+void to_json(Json& json, const UncompiledEntry& entry) {
+  json = entry.where;
+  json.update({{"reason", entry.reason}, {"count", entry.count}});
+}
+
+void to_json(Json& json, const RecompileEntry& entry) {
+  json = entry.where;
+  json.update({{"guard", entry.guard}, {"past_limit", entry.past_limit}, {"count", entry.count}});
+}
+// NOLINTEND(misc-use-internal-linkage)
+
+std::string to_json(const Report& report) {
+  const Json json = {{"version", 1},
+                     {"device", report.device},
+                     {"graphs", report.graphs},
+                     {"breaks", report.breaks},
+                     {"uncompiled", report.uncompiled},
+                     {"recompiles", report.recompiles}};
+  return json.dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace vkc
