@@ -130,7 +130,8 @@ class TensorLibrary {
   virtual PyTypeObject* tensor_type() const = 0;
   // Whether exact instances behave as plain tensors do. True of Tensor and Parameter.
   virtual bool is_tensor_type(PyTypeObject* type) const = 0;
-  // Whether instances are immutable, compare by value and may be kept: dtype, device, layout, finfo.
+  // Whether instances are immutable, compare by value and may be kept: dtype, device, layout,
+  // finfo.
   virtual bool is_constant_type(PyTypeObject* type) const = 0;
   // Whether `callee` is one of the library's native functions, descriptors or constant types.
   // It claims the ones that it can only break at too, since it knows the best reason.

@@ -1,0 +1,1 @@
+vkc_library(vkc_trace vkc_graph vkc_report nanobind-static)

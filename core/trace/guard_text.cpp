@@ -1,0 +1,175 @@
+// Words for a guard that failed, made on demand from the tape.
+
+#include <format>
+
+#include "core/trace/segment.h"
+
+namespace vkc {
+namespace {
+
+class GuardText {
+ public:
+  GuardText(const Segment& segment, const RealStack& stack, TapeRun& run)
+      : segment_(segment),
+        tape_(segment.tape),
+        stack_(stack),
+        run_(run),
+        made_by_(tape_.register_count) {
+    for (const TapeOp& op : tape_.guards) {
+      if (op.out != kNoReg) made_by_[op.out] = &op;
+    }
+  }
+
+  std::string failure(const TapeOp& op) {
+    switch (op.step) {
+      case Step::Is:
+        if (op.b >= 0) return std::format("{} is no longer {}", name(op.a), name(op.b));
+        [[fallthrough]];
+      case Step::Equal:
+        return std::format("{} was {}, now {}", name(op.a), value(op.b), value(op.a));
+      case Step::IsNot: return std::format("{} is now {}", name(op.a), name(op.b));
+      case Step::TypeIs:
+        return std::format("type({}) was {}, now {}", name(op.a), value(op.b),
+                           describe(as_object(Py_TYPE(run_[op.a]))));
+      case Step::Tensor: {
+        std::string why;
+        segment_.graph->accepts(op.b, run_[op.a], run_.bindings(), &why);
+        return std::format("{}: {}", name(op.a), why);
+      }
+      case Step::BindInt: return std::format("{} is now {}", name(op.a), value(op.a));
+      case Step::Distinct: return "objects that were distinct are now one object";
+      default: return std::format("{} now raises an exception", expression(op, 0));
+    }
+  }
+
+  std::string condition(const TapeOp& op) const {
+    switch (op.step) {
+      case Step::Is: return std::format("{} is {}", name(op.a), name(op.b));
+      case Step::IsNot:
+        if (run_[op.b] == absent()) return name(op.a) + " exists";
+        return std::format("{} is not {}", name(op.a), name(op.b));
+      case Step::TypeIs: return std::format("type({}) is {}", name(op.a), name(op.b));
+      case Step::Equal: return std::format("{} == {}", name(op.a), name(op.b));
+      case Step::Tensor: return std::format("{} fits graph input {}", name(op.a), op.b);
+      case Step::BindInt: return std::format("{} = {}", to_string(tape_.syms[op.b]), name(op.a));
+      case Step::BindReal: return std::format("float input {} = {}", op.b, name(op.a));
+      default: return "the objects that change are distinct from the others";
+    }
+  }
+
+ private:
+  static constexpr int kMaxDepth = 12;
+
+  std::string value(Reg reg) const { return describe(run_[reg]); }
+
+  std::string name(Reg reg, int depth = 0) const {
+    if (reg < 0) return value(reg);
+    if (made_by_[reg] == nullptr) return slot_name(reg);
+    if (std::string argument = argument_name(*made_by_[reg]); !argument.empty()) return argument;
+    return depth < kMaxDepth ? expression(*made_by_[reg], depth + 1) : "...";
+  }
+
+  std::string slot_name(Reg reg) const {
+    auto frame = stack_.frames.rbegin();
+    while (frame->base > static_cast<uint32_t>(reg)) ++frame;
+    const size_t slot = reg - frame->base;
+    if (slot == kGlobals || slot == kBuiltins) return "";
+    if (slot == kHandled || slot >= frame->code->stack_base()) return "<temporary>";
+    return utf8(frame->code->variables[slot - kFirstLocal]);
+  }
+
+  bool is_namespace(Reg reg) const {
+    return reg >= 0 && made_by_[reg] != nullptr && made_by_[reg]->step == Step::InstanceDict;
+  }
+
+  // The outermost frame holds the target and its arguments. Name those as the target does.
+  std::string argument_name(const TapeOp& op) const {
+    constexpr Reg kTarget = kFirstLocal;
+    if (op.step == Step::DictGet && op.a == kTarget + 2 && op.b < 0) return utf8(run_[op.b]);
+    if (op.step == Step::Item && op.b < 0 && (op.a == kTarget + 1 || is_closure(op.a))) {
+      const bool is_argument = op.a == kTarget + 1;
+      const nb::handle owner = run_[is_argument ? kTarget : made_by_[op.a]->a];
+      return utf8(
+          nb::handle(known<"sources.variable_name">())(owner, nb::handle(run_[op.b]), is_argument));
+    }
+    return "";
+  }
+
+  bool is_closure(Reg reg) const {
+    return reg >= 0 && made_by_[reg] != nullptr && made_by_[reg]->step == Step::Field &&
+           PyDescr_NAME(run_[made_by_[reg]->b]) == interned<"__closure__">();
+  }
+
+  std::string expression(const TapeOp& op, int depth) const {
+    if (op.step == Step::Evaluate) return to_string(tape_.syms[op.b]);
+    if (op.step >= Step::Tuple) return call(op, depth);
+    const std::string a = name(op.a, depth);
+    switch (op.step) {
+      case Step::DictGet:
+        if (op.b < 0 && PyUnicode_Check(run_[op.b]) && (a.empty() || is_namespace(op.a))) {
+          return a + (a.empty() ? "" : ".") + utf8(run_[op.b]);
+        }
+        [[fallthrough]];
+      case Step::Item: return std::format("{}[{}]", a, name(op.b, depth));
+      case Step::TypeLookup: return a + "." + utf8(run_[op.b]);
+      case Step::InstanceDict: return a;
+      case Step::Field: {
+        const std::string field = utf8(PyDescr_NAME(run_[op.b]));
+        if (field == "__globals__" || field == "__builtins__") return "";
+        return field == "cell_contents" ? a : a + "." + field;
+      }
+      case Step::Length: return std::format("len({})", a);
+      case Step::TypeOf: return std::format("type({})", a);
+      case Step::IsSubtype: return std::format("issubclass({}, {})", a, name(op.b, depth));
+      default: return std::format("bool({})", a);
+    }
+  }
+
+  std::string call(const TapeOp& op, int depth) const {
+    std::span<const Reg> operands = tape_.operands_of(op);
+    std::string text = "(";
+    if (op.step == Step::Call) {
+      text = callable_name(run_[operands[0]]) + text;
+      operands = operands.subspan(1);
+    }
+    constexpr size_t kMaxShown = 4;
+    for (size_t i = 0; i < std::min(operands.size(), kMaxShown); ++i) {
+      text += (i > 0 ? ", " : "") + name(operands[i], depth + 2);
+    }
+    return text + (operands.size() > kMaxShown ? ", ...)" : ")");
+  }
+
+  const Segment& segment_;
+  const Tape& tape_;
+  const RealStack& stack_;
+  TapeRun& run_;
+  std::vector<const TapeOp*> made_by_;
+};
+
+}  // namespace
+
+std::string list_guards(const Segment& segment, const RealStack& stack) {
+  std::vector<nb::object> slots = stack.slots;
+  TapeRun run(segment.tape, slots, segment.symbols, segment.graph.get());
+  run.run(segment.tape.guards);
+  PyErr_Clear();
+  const GuardText text(segment, stack, run);
+  std::string lines;
+  for (const TapeOp& op : segment.tape.guards) {
+    if (op.step >= Step::Is) lines += "  " + text.condition(op) + "\n";
+  }
+  for (const std::string& guard : segment.symbols.guards()) lines += "  " + guard + "\n";
+  return lines;
+}
+
+std::string explain_failed_guard(const Segment& segment, RealStack& stack) {
+  std::string why;
+  if (segment.graph != nullptr && !segment.graph->accepts_environment(&why)) return why;
+  TapeRun run(segment.tape, stack.slots, segment.symbols, segment.graph.get());
+  const TapeOp* failed = run.run(segment.tape.guards);
+  PyErr_Clear();
+  if (failed == nullptr) return run.bindings().failed_guard();
+  return GuardText(segment, stack, run).failure(*failed);
+}
+
+}  // namespace vkc

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "core/report/report.h"
+#include "core/trace/segment.h"
+
+namespace vkc {
+
+// Collects what an engine does, in the report's terms.
+class Journal {
+ public:
+  void note_device(const std::string& name);
+  // Null if the segment has no ops.
+  std::shared_ptr<GraphEntry> add_graph(const Segment& segment, const RealStack& entry);
+  void drop_graph(const std::shared_ptr<GraphEntry>& graph);
+  // `began` has the frames at the segment's start. The entry lives as long as the segment does.
+  BreakEntry& entry_for(Segment& segment, const std::vector<Frame>& began);
+  nb::object make_error(const Segment& segment, const std::vector<Frame>& began);
+  void note_engine_bug(const RealStack& stack, const std::string& what);
+  void note_uncompiled(const RealStack& stack, const std::string& reason);
+  void note_recompile(const RealStack& entry, const Segment& segment, const std::string& cause,
+                      bool past_limit);
+
+  Report report() const;
+  const std::vector<std::shared_ptr<GraphEntry>>& graphs() const { return graphs_; }
+  void clear() { *this = {}; }
+
+ private:
+  using Key = std::tuple<SourceLine, int, std::string>;
+
+  std::shared_ptr<BreakEntry> intern(BreakEntry entry);
+
+  std::vector<std::string> devices_;
+  std::vector<std::shared_ptr<GraphEntry>> graphs_;
+  std::vector<std::shared_ptr<BreakEntry>> breaks_;
+  std::map<Key, std::shared_ptr<BreakEntry>> break_index_;
+  std::map<Key, UncompiledEntry> uncompiled_;
+  std::vector<RecompileEntry> recompiles_;
+  std::map<SourceLine, size_t> past_limit_;
+};
+
+}  // namespace vkc

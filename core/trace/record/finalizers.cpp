@@ -1,0 +1,103 @@
+#include "core/trace/record/finalizers.h"
+
+namespace vkc {
+namespace {
+
+// Watching costs a search for each object, so only the newest are watched. The others are still
+// finalised when the segment ends.
+constexpr size_t kMaxWatched = 16;
+
+class Search {
+ public:
+  explicit Search(Value* target) : target_(target) {}
+
+  bool from(Value* root) {
+    visit(root);
+    while (!found_ && !pending_.empty()) {
+      Value* value = pending_.back();
+      pending_.pop_back();
+      visit_children(*value);
+    }
+    return found_;
+  }
+
+ private:
+  void visit(Value* value) {
+    if (value == nullptr || value->frozen) return;
+    found_ |= value == target_ || (value->is_real() && value->ptr() == target_->ptr());
+    if (!value->is_real() && seen_.insert(value).second) pending_.push_back(value);
+  }
+
+  void visit_children(const Value& value) {
+    for (Value* part : value.parts) visit(part);
+    for (const Field& field : value.fields) visit(field.value);
+    visit(value.attributes);
+    if (!value.shadow.is_valid()) return;
+    for (nb::handle element : value.shadow) {
+      visit(Heap::boxed(element.ptr()));
+      if (PyDict_Check(value.shadow.ptr())) {
+        visit(Heap::boxed(PyDict_GetItem(value.shadow.ptr(), element.ptr())));
+      }
+    }
+  }
+
+  Value* target_;
+  bool found_ = false;
+  std::vector<Value*> pending_;
+  std::unordered_set<Value*> seen_;
+};
+
+// The slot that leads to the target, or the number of slots if only an effect does.
+std::optional<size_t> find_anchor(Recorder& r, Value* target) {
+  Search search(target);
+  const std::vector<Value*>& slots = r.stack().slots;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (search.from(slots[i])) return i;
+  }
+  for (const Effect& effect : r.effects()) {
+    for (Value* argument : std::span(effect.arguments).subspan(1)) {
+      if (search.from(argument)) return SIZE_MAX;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+bool is_reachable(Recorder& r, Value* target) { return find_anchor(r, target).has_value(); }
+
+bool needs_finalizing(Value* object) {
+  PyTypeObject* type = object->is_real() ? Py_TYPE(object->ptr()) : object->type;
+  if (as_object(type) != known<"generators.generator">()) return true;
+  PyObject* name = interned<"_in_try">();
+  const auto assigned = std::ranges::find(object->fields, name, &Field::name);
+  if (assigned != object->fields.end()) return assigned->value->ptr() == Py_True;
+  return object->is_real() && object->object.attr(name).ptr() == Py_True;
+}
+
+FinalizerWatch::FinalizerWatch(Recorder& r, const RealStack& entry) : r_(r) {
+  for (Value* value : r.stack().slots) {
+    PyTypeObject* type = Py_TYPE(value->ptr());
+    if (type->tp_finalize == nullptr || r.library().is_tensor_type(type)) continue;
+    // Each slot holds one reference, and so does its Value.
+    const auto held = std::ranges::count(entry.slots, value->ptr(), &nb::object::ptr);
+    if (Py_REFCNT(value->ptr()) == 2 * held) r.finalizable.push_back(r.canonical(value));
+  }
+}
+
+bool FinalizerWatch::any_dropped() {
+  std::vector<Value*>& watched = r_.finalizable;
+  const std::vector<Value*>& slots = r_.stack().slots;
+  for (Value* object : std::span(watched).last(std::min(watched.size(), kMaxWatched))) {
+    if (!needs_finalizing(object)) continue;
+    size_t& anchor = anchors_[object];
+    if (anchor == SIZE_MAX || (anchor < slots.size() && Search(object).from(slots[anchor])))
+      continue;
+    const std::optional<size_t> found = find_anchor(r_, object);
+    if (!found) return true;
+    anchor = *found;
+  }
+  return false;
+}
+
+}  // namespace vkc

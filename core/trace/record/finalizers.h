@@ -1,0 +1,26 @@
+#pragma once
+
+#include "core/trace/record/recorder.h"
+
+namespace vkc {
+
+// Whether the frames, or an object that an effect will store, still lead to `target`.
+bool is_reachable(Recorder& r, Value* target);
+
+// Whether dropping the object would run any code.
+bool needs_finalizing(Value* object);
+
+// CPython runs `__del__`, or a generator's `finally`, as the last reference goes. Ending the
+// segment at that point lets the real object be released at the right moment.
+class FinalizerWatch {
+ public:
+  FinalizerWatch(Recorder& r, const RealStack& entry);
+  bool any_dropped();
+
+ private:
+  Recorder& r_;
+  // The slot through which each object was last found.
+  std::unordered_map<Value*, size_t> anchors_;
+};
+
+}  // namespace vkc

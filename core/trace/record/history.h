@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <unordered_map>
+
+namespace vkc {
+
+// The sizes and integers that earlier traces of one place have seen.
+class History {
+ public:
+  // Notes the value read from `source`, and says whether it has ever been another.
+  bool varies(uint64_t source, int64_t value) {
+    std::optional<int64_t>& seen = seen_.try_emplace(source, value).first->second;
+    if (seen != value) seen.reset();
+    return !seen.has_value();
+  }
+
+ private:
+  std::unordered_map<uint64_t, std::optional<int64_t>> seen_;
+};
+
+}  // namespace vkc

@@ -1,0 +1,168 @@
+// Python functions: their frames, variables and creation.
+
+#include <format>
+
+#include "core/trace/record/models/models.h"
+
+namespace vkc {
+namespace {
+
+class ArgumentBinder {
+ public:
+  ArgumentBinder(Recorder& r, Value* function, const Code& code, std::span<Value*> locals)
+      : r_(r), function_(function), code_(code), raw_(*code.raw()), locals_(locals) {}
+
+  // False if the arguments do not fit.
+  bool bind(Args args) {
+    size_t extra = raw_.co_argcount + raw_.co_kwonlyargcount;
+    const size_t taken = std::min<size_t>(args.size(), raw_.co_argcount);
+    std::ranges::copy(args.all.first(taken), locals_.begin());
+    if ((raw_.co_flags & CO_VARARGS) != 0) {
+      locals_[extra++] = r_.tuple(args.all.subspan(taken, args.size() - taken));
+    } else if (taken < args.size()) {
+      return false;
+    }
+    if ((raw_.co_flags & CO_VARKEYWORDS) != 0)
+      others_ = locals_[extra] = r_.container(&PyDict_Type);
+    for (size_t i = args.size(); i < args.all.size(); ++i) {
+      if (!bind_keyword(PyTuple_GET_ITEM(args.keywords, i - args.size()), args[i])) return false;
+    }
+    for (int i = 0; i < raw_.co_argcount + raw_.co_kwonlyargcount; ++i) {
+      if (locals_[i] == nullptr) locals_[i] = default_for(i);
+      if (locals_[i] == nullptr) return false;
+    }
+    return true;
+  }
+
+ private:
+  bool bind_keyword(PyObject* name, Value* value) {
+    for (int i = raw_.co_posonlyargcount; i < raw_.co_argcount + raw_.co_kwonlyargcount; ++i) {
+      PyObject* parameter = code_.variables[i].ptr();
+      if (parameter == name || PyUnicode_Compare(parameter, name) == 0) {
+        return std::exchange(locals_[i], value) == nullptr;
+      }
+    }
+    if (others_ != nullptr) dict_set(r_, others_, r_.constant(name), value);
+    return others_ != nullptr;
+  }
+
+  Value* default_for(int index) {
+    const bool positional = index < raw_.co_argcount;
+    Value* defaults =
+        positional ? field<"__defaults__">(r_, function_) : field<"__kwdefaults__">(r_, function_);
+    if (r_.is(defaults, Py_None)) return nullptr;
+    if (positional) return sequence_item(r_, defaults, r_.integer(index - raw_.co_argcount));
+    return dict_get(r_, defaults, r_.constant(code_.variables[index].ptr()));
+  }
+
+  Recorder& r_;
+  Value* function_;
+  const Code& code_;
+  const PyCodeObject& raw_;
+  std::span<Value*> locals_;
+  Value* others_ = nullptr;
+};
+
+// PyTorch's own code has markers meant for another tracer.
+bool is_ignored_marker(Recorder& r, BreakKind kind) {
+  return kind == BreakKind::Requested && r.stack().frames.back().code->origin == Origin::Library;
+}
+
+PyObject* cell_contents() { return find_in_type(&PyCell_Type, interned<"cell_contents">()); }
+
+Value* make_function(Recorder& r, Args args) {
+  Value* closure = args[0];
+  Value* code = args[1];
+  Value* globals = args[2];
+  const nb::handle raw = r.pin(code);
+  Value* module = dict_get(r, globals, r.constant(interned<"__name__">()));
+  const nb::object constants = raw.attr("co_consts");
+  const bool has_doc = nb::len(constants) > 0 && PyUnicode_Check(nb::object(constants[0]).ptr());
+  Value* function = r.make(&PyFunction_Type, r.constant(&PyFunction_Type),
+                           {code, globals, r.none(), r.none(), closure});
+  function->fields = {
+      {interned<"__code__">(), code},
+      {interned<"__globals__">(), globals},
+      {interned<"__builtins__">(), args[3]},
+      {interned<"__closure__">(), closure},
+      {interned<"__defaults__">(), r.none()},
+      {interned<"__kwdefaults__">(), r.none()},
+      {interned<"__name__">(), r.constant(raw.attr("co_name").ptr())},
+      {interned<"__qualname__">(), r.constant(raw.attr("co_qualname").ptr())},
+      {interned<"__doc__">(), has_doc ? r.constant(nb::object(constants[0]).ptr()) : r.none()},
+      {interned<"__module__">(), module != nullptr ? module : r.none()},
+      {interned<"__type_params__">(), r.tuple({})},
+  };
+  return function;
+}
+
+Value* load_global(Recorder& r, Args args) {
+  Value* value = dict_get(r, args[0], args[2]);
+  return value != nullptr ? value : dict_get(r, args[1], args[2]);
+}
+
+// The frame that `Op::Suspend` saved goes back on the stack.
+Value* resume(Recorder& r, Args args) {
+  std::vector<Value*> slots = elements(r, args[0]);
+  const Code& code = code_of(r.pin(slots[0]));
+  const auto pc = static_cast<int32_t>(r.pin_index(slots[1]));
+  slots.erase(slots.begin(), slots.begin() + 2);
+  slots.insert(slots.end(), {args[1], args[2]});
+  return r.enter(code, pc, std::move(slots));
+}
+
+}  // namespace
+
+Value* call_function(Recorder& r, Value* function, Args args) {
+  const Code& code = code_of(r.pin(field<"__code__">(r, function)));
+  if (code.replacement.is_valid()) {
+    return call_with(r, r.constant(code.replacement.ptr()), function, args);
+  }
+  const auto name = [&] {
+    return function->is_real() ? callable_name(function->ptr()) : utf8(code.raw()->co_qualname);
+  };
+  if (code.refusal) {
+    if (is_ignored_marker(r, *code.refusal)) return r.none();
+    std::string reason = std::format("call to {}()", name());
+    if (*code.refusal == BreakKind::Requested && args.all.size() == 1 &&
+        r.type_of(args[0]) == &PyUnicode_Type) {
+      reason += ": " + utf8(args[0]->object);
+    }
+    throw Break{*code.refusal, std::move(reason)};
+  }
+
+  std::vector<Value*> slots(code.stack_base());
+  const std::span<Value*> locals = std::span(slots).subspan(kFirstLocal);
+  if (!ArgumentBinder(r, function, code, locals).bind(args)) {
+    leave_error_to_cpython(std::format("the arguments do not fit {}()", name()));
+  }
+  for (int i = 0; i < code.free_count; ++i) {
+    locals.last(code.free_count)[i] = r.item(field<"__closure__">(r, function), i);
+  }
+  std::ranges::replace(locals, nullptr, r.constant(absent()));
+  slots[kGlobals] = field<"__globals__">(r, function);
+  slots[kBuiltins] = field<"__builtins__">(r, function);
+  slots[kHandled] = r.none();
+  return r.enter(code, 0, std::move(slots));
+}
+
+void add_function_models(ModelTable& table) {
+  table.add("instructions.make_function", make_function);
+  table.add("instructions.load_global", load_global);
+  table.add("intrinsics.resume", resume);
+  table.add("instructions.require_bound",
+            [](Recorder& r, Args args) { return r.present(args[0]); });
+  table.add("instructions.make_cell", [](Recorder& r, Args args) {
+    Value* cell = r.make(&PyCell_Type, r.constant(&PyCell_Type), {});
+    set_field(r, cell, cell_contents(), args[0]);
+    return cell;
+  });
+  table.add("instructions.load_cell",
+            [](Recorder& r, Args args) { return field(r, args[0], cell_contents()); });
+  table.add("instructions.store_cell", [](Recorder& r, Args args) {
+    set_field(r, args[1], cell_contents(), args[0]);
+    return r.none();
+  });
+}
+
+}  // namespace vkc

@@ -1,0 +1,85 @@
+// The operations that stand-ins are built from.
+
+#include <format>
+
+#include "core/trace/record/models/models.h"
+
+namespace vkc {
+namespace {
+
+// The first frame, going outwards, that is not a stand-in's.
+Origin caller_origin(Recorder& r) {
+  const std::vector<Frame>& frames = r.stack().frames;
+  for (size_t i = frames.size(); i-- > 0;) {
+    if (frames[i].code->origin != Origin::Engine) return frames[i].code->origin;
+  }
+  return Origin::User;
+}
+
+// untraced(kind, function, *args)
+Value* untraced(Recorder& r, Args args) {
+  const std::string name = args[1]->is_real() ? callable_name(args[1]->ptr()) : r.describe(args[1]);
+  throw Break{static_cast<BreakKind>(r.pin_index(args[0])), std::format("call to {}()", name)};
+}
+
+// guarded(function, *args): the function only reads, and only what no segment changes.
+Value* guarded(Recorder& r, Args args) {
+  if (args.size() == 1) return r.observe(r.pin(args[0]));
+  if (!std::ranges::all_of(args.all, &Value::is_real)) {
+    throw Break{BreakKind::OpaqueCall, std::format("call to {}()", callable_name(args[0]->ptr()))};
+  }
+  if (Value* result = r.try_compute(r.pin(args[0]), args.rest(), true)) return result;
+  PyErr_Clear();
+  leave_error_to_cpython(std::format("{}() raises", callable_name(args[0]->ptr())));
+}
+
+}  // namespace
+
+Value* error_on_break(Recorder& r) {
+  return r.error_on_break != nullptr ? r.error_on_break
+                                     : r.observe(known<"intrinsics.error_on_break">());
+}
+
+void add_intrinsic_models(ModelTable& table) {
+  table.add("intrinsics.untraced", untraced);
+  table.add("intrinsics.guarded", guarded);
+  table.add("intrinsics.is_plain",
+            [](Recorder& r, Args args) { return r.boolean(is_plain(r, args[0])); });
+  table.add("intrinsics.exact_type",
+            [](Recorder& r, Args args) { return r.constant(r.type_of(args[0])); });
+  table.add("intrinsics.special", [](Recorder& r, Args args) {
+    Value* found = r.special(args[0], r.pin(args[1]));
+    return found != nullptr ? found : r.constant(known<"intrinsics.ABSENT">());
+  });
+  table.add("intrinsics.is_empty",
+            [](Recorder& r, Args args) { return r.boolean(r.is(args[0], absent())); });
+  table.add("intrinsics.derives", [](Recorder& r, Args args) {
+    return r.boolean(r.is_subtype(as_type(r.pin(args[0])), as_type(r.pin(args[1]))));
+  });
+  table.add("intrinsics.bind",
+            [](Recorder& r, Args args) { return bind(r, args[0], args[1], r.type_of(args[1])); });
+  table.add("intrinsics.call_special",
+            [](Recorder& r, Args args) { return call_special(r, args[0], args.rest()); });
+  table.add("intrinsics.type_name", [](Recorder& r, Args args) {
+    return r.constant(nb::str(r.type_of(args[0])->tp_name).ptr());
+  });
+  table.add("intrinsics.in_try", [](Recorder& r, Args args) {
+    return r.compute(known<"intrinsics.in_try">(),
+                     {r.constant(r.pin(args[0])), r.constant(r.pin(args[1]))});
+  });
+  table.add("intrinsics.parts_of", [](Recorder& r, Args args) {
+    return args[0]->is_real() ? r.compute(known<"intrinsics.parts_of">(), {args[0]})
+                              : r.tuple(args[0]->parts);
+  });
+  table.add("intrinsics.called_by_user",
+            [](Recorder& r, Args /*args*/) { return r.boolean(caller_origin(r) == Origin::User); });
+  table.add("intrinsics.error_on_break",
+            [](Recorder& r, Args /*args*/) { return error_on_break(r); });
+  table.add("intrinsics.set_error_on_break", [](Recorder& r, Args args) {
+    r.add_effect(r.constant(known<"intrinsics.set_error_on_break">()), {args[0]});
+    r.error_on_break = args[0];
+    return r.none();
+  });
+}
+
+}  // namespace vkc

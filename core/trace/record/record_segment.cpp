@@ -1,0 +1,77 @@
+// Drives one recording, and decides where it ends.
+
+#include "core/trace/record/finalizers.h"
+#include "core/trace/record/models/models.h"
+#include "core/trace/record/recent_instructions.h"
+#include "core/trace/record/snapshot.h"
+
+namespace vkc {
+namespace {
+
+// Past either of these, a trace is cut at a loop's back edge.
+constexpr int64_t kLongTraceSteps = 400'000;
+constexpr int kLongTraceOps = 2'000;
+
+// A trace that comes back to where it began can be reused for the loop's later turns, so it may end
+// there sooner than elsewhere.
+bool should_cut(Recorder& r, const RealStack& entry, int64_t steps) {
+  const int scale = r.stack().frames == entry.frames ? 8 : 1;
+  return steps * scale > kLongTraceSteps || r.op_count() * scale > kLongTraceOps;
+}
+
+Status trace(Recorder& r, Interpreter<Recorder>& interpreter, const RealStack& entry,
+             RecentInstructions& recent) {
+  FinalizerWatch finalizers(r, entry);
+  for (int64_t& steps = r.segment().steps;; ++steps) {
+    const Frame frame = r.stack().frames.back();
+    const Instruction& instruction = frame.instruction();
+    recent.note(r.stack());
+    if (const Status status = interpreter.step(); status != Status::Running) return status;
+    if (instruction.op == Op::Jump && instruction.arg <= frame.pc) {
+      if (should_cut(r, entry, steps)) throw Cut{};
+    } else if (instruction.op == Op::Pop || instruction.op == Op::Store ||
+               instruction.op == Op::Return) {
+      if (finalizers.any_dropped()) throw Cut{};
+    } else if (steps > 4 * kLongTraceSteps) {  // recursion has no back edge
+      throw Cut{};
+    }
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<Segment> record_segment(const RealStack& stack, const RecordOptions& options) {
+  auto segment = std::make_shared<Segment>();
+  Recorder r(*segment, stack, options);
+  Interpreter interpreter(r, r.stack());
+  RecentInstructions recent;
+  const auto stop_at = [&](Break reason) {
+    segment->exit = Exit::Break;
+    segment->stop = std::move(reason);
+    segment->recent = recent.describe(r);
+    segment->error_on_break = r.reg(error_on_break(r));
+  };
+  try {
+    segment->exit =
+        trace(r, interpreter, stack, recent) == Status::Returned ? Exit::Return : Exit::Raise;
+    r.stack().slots = {interpreter.outcome()};
+  } catch (const Break& reason) {
+    stop_at(reason);
+  } catch (const Cut&) {
+    segment->exit = Exit::Cut;
+    if (segment->steps == 0 && r.stack().frames == stack.frames) {
+      stop_at({BreakKind::EngineBug, "the tracer could make no progress"});
+    }
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    stop_at({BreakKind::EngineBug, error.what()});
+  } catch (const std::overflow_error&) {
+    stop_at({BreakKind::OperationRaises, "a size does not fit 64 bits"});
+  } catch (const std::exception& error) {
+    stop_at({BreakKind::EngineBug, error.what()});
+  }
+  finish_segment(r);
+  return segment;
+}
+
+}  // namespace vkc

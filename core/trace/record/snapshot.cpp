@@ -1,0 +1,128 @@
+#include "core/trace/record/snapshot.h"
+
+#include "core/trace/record/finalizers.h"
+#include "core/trace/record/models/models.h"
+
+namespace vkc {
+namespace {
+
+// Objects are first created and later filled, so that they may refer to each other.
+class Builder {
+ public:
+  explicit Builder(Recorder& r) : r_(r), segment_(r.segment()) {}
+
+  void finish() {
+    for (const Effect& effect : r_.effects()) perform(effect);
+    for (Value* slot : r_.stack().slots) segment_.slots.push_back(create(slot));
+    for (Value* object : r_.finalizable) {
+      if (needs_finalizing(object)) create(object);
+    }
+    fill_all();
+    for (Value* iterator : iterators_) advance(iterator);
+    segment_.frames = r_.stack().frames;
+    if (GraphRecorder* graph = r_.graph_if_started()) segment_.graph = graph->finish(outputs_);
+  }
+
+ private:
+  Reg call(Value* callee, Values arguments) {
+    const bool builds_tuple = callee->ptr() == known<"instructions.build_tuple">();
+    std::vector<Reg> operands;
+    if (!builds_tuple) operands.push_back(create(callee));
+    for (Value* argument : arguments) operands.push_back(create(argument));
+    const Reg result = r_.new_register();
+    segment_.tape.effects.push_back(
+        r_.with_operands({builds_tuple ? Step::Tuple : Step::Call, result}, operands));
+    return result;
+  }
+
+  void call(PyObject* callee, std::initializer_list<Value*> arguments) {
+    call(r_.constant(callee), arguments);
+  }
+
+  void perform(const Effect& effect) {
+    for (Value* argument : effect.arguments) create(argument);
+    fill_all();
+    call(effect.callee, effect.arguments);
+  }
+
+  Reg create(Value* value) {
+    if (value->is_real() || value->reg != kNoReg) return r_.reg(value);
+    if (value->tensor) {
+      value->reg = r_.new_register();
+      outputs_.push_back(*value->tensor);
+      segment_.outputs.push_back(value->reg);
+    } else {
+      if (const Cursor* cursor = value->cursor) {
+        // An iterator over a dict or set notes its size when it is made.
+        if (cursor->container != nullptr) fill(cursor->container);
+        iterators_.push_back(value);
+      }
+      value->reg = call(value->maker, value->parts);
+    }
+    unfilled_.push_back(value);
+    return value->reg;
+  }
+
+  void fill_all() {
+    while (!unfilled_.empty()) {
+      Value* value = unfilled_.back();
+      unfilled_.pop_back();
+      fill(value);
+    }
+  }
+
+  void fill(Value* value) {
+    if (value->is_real() || !filled_.insert(value).second) return;
+    create(value);
+    for (const Field& field : value->fields) {
+      if (field.setter == nullptr) continue;
+      call(known<"intrinsics.write_field">(), {value, r_.constant(field.setter), field.value});
+    }
+    if (value->attributes != nullptr) create(value->attributes);
+    if (value->shadow.is_valid()) fill_container(value);
+  }
+
+  void fill_container(Value* value) {
+    PyObject* shadow = value->shadow.ptr();
+    if (PySet_Check(shadow)) {
+      for (const Effect& write : value->writes) call(write.callee, write.arguments);
+    } else if (PyDict_Check(shadow)) {
+      PyObject* store = find_in_type(Py_TYPE(shadow), interned<"__setitem__">());
+      for (nb::handle key : value->shadow) {
+        call(store, {value, r_.unbox(key.ptr()), r_.unbox(PyDict_GetItem(shadow, key.ptr()))});
+      }
+    } else if (!PyList_Check(shadow)) {
+      call(known<"collections.deque.__init__">(),
+           {value, r_.tuple(elements(r_, value)), r_.constant(value->shadow.attr("maxlen").ptr())});
+    } else if (PyList_GET_SIZE(shadow) > 0) {
+      call(known<"list.extend">(), {value, r_.tuple(elements(r_, value))});
+    }
+  }
+
+  // Last of all, when the container has its final contents.
+  void advance(Value* iterator) {
+    const Cursor& cursor = *iterator->cursor;
+    if (cursor.advanced == 0 && !cursor.exhausted) return;
+    call(known<"iterators.advance">(),
+         {iterator, cursor.exhausted ? r_.none() : r_.integer(cursor.advanced)});
+  }
+
+  Recorder& r_;
+  Segment& segment_;
+  std::vector<Value*> unfilled_, iterators_;
+  std::unordered_set<Value*> filled_;
+  std::vector<TensorId> outputs_;
+};
+
+}  // namespace
+
+void finish_segment(Recorder& r) {
+  Builder(r).finish();
+  r.guard_aliasing();
+  Segment& segment = r.segment();
+  std::vector<Reg> live = segment.slots;
+  live.push_back(segment.error_on_break);
+  segment.tape.drop_unused_reads(live);
+}
+
+}  // namespace vkc

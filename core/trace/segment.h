@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+
+#include "core/trace/stack.h"
+#include "core/trace/tape.h"
+
+namespace vkc {
+
+enum class Exit : uint8_t {
+  Return,  // the one slot left is the result
+  Raise,   // the one slot left is the exception
+  Break,   // CPython does the top frame's instruction
+  Cut,     // the next segment follows at once
+};
+
+struct GraphEntry;
+struct BreakEntry;
+
+// One of the last CPython instructions before a break, with the value stack that it met.
+struct TracedInstruction {
+  const Code* code;
+  int offset, line;
+  std::vector<std::string> stack;
+};
+
+// The run from one break to the next: guards, one graph, effects, and the frames that it leaves.
+struct Segment {
+  Symbols symbols;
+  Tape tape;
+  std::unique_ptr<TensorGraph> graph;
+  std::vector<Reg> inputs, outputs;
+
+  std::vector<Frame> frames;
+  std::vector<Reg> slots;
+  Exit exit = Exit::Cut;
+  Break stop{};
+  // Holds the setting of `error_on_graph_break` at the break, once the guards have run.
+  Reg error_on_break = kNoReg;
+
+  int64_t steps = 0;
+  // The first function of the user's that it entered, if any.
+  const Code* first_code = nullptr;
+  std::vector<TracedInstruction> recent;
+
+  // Its entries in the report, where it has them.
+  std::shared_ptr<GraphEntry> graph_entry;
+  std::shared_ptr<BreakEntry> break_entry;
+
+  bool guards_hold(TapeRun& run) const;
+  // After the guards: runs the graph and the effects, and replaces the frames.
+  RunResult execute(TapeRun& run, RealStack& stack) const;
+};
+
+// Says which guard fails for these frames, and with what values.
+std::string explain_failed_guard(const Segment& segment, RealStack& stack);
+// One line for each guard.
+std::string list_guards(const Segment& segment, const RealStack& stack);
+
+}  // namespace vkc

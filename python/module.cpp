@@ -1,0 +1,146 @@
+// The extension module, vkcompile._engine.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+
+#include "core/device/cpu.h"
+#include "core/report/json.h"
+#include "core/report/registry.h"
+#include "core/report/text.h"
+#include "core/trace/engine.h"
+#include "core/trace/intrinsics.h"
+#include "python/bridge/pytorch.h"
+#include "runtime_native/disassemble.h"
+#include "runtime_native/vulkan.h"
+
+namespace vkc {
+namespace {
+
+using namespace nb::literals;
+
+// These hold Python objects, so they are never destroyed: at exit the interpreter is already gone.
+TensorLibrary& library() {
+  static TensorLibrary* opened = nullptr;
+  if (opened == nullptr) opened = open_pytorch().release();
+  return *opened;
+}
+
+const std::shared_ptr<Engine>& shared_engine() {
+  static const std::shared_ptr<Engine>* engine = nullptr;
+  if (engine == nullptr) engine = new std::shared_ptr(std::make_shared<Engine>(library()));
+  return *engine;
+}
+
+struct Backend {
+  std::shared_ptr<Device> device;
+  std::string name;
+};
+
+// The native part of a compiled function. Calling it puts no frame in a traceback.
+struct Entry {
+  std::shared_ptr<Engine> engine;
+  Compilation compilation;
+};
+
+PyObject* call_entry(PyObject* self, PyObject* args, PyObject* kwargs) {
+  try {
+    const nb::object target = checked(PyObject_GetAttr(self, interned<"_target">()));
+    Entry& entry = *nb::inst_ptr<Entry>(self);
+    return entry.engine->call(entry.compilation, target, args, kwargs != nullptr ? kwargs : Py_None)
+        .release()
+        .ptr();
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_SystemError, error.what());
+  }
+  return nullptr;
+}
+
+// (listing, [(name, SPIR-V, assembly)]) for each graph of the report that is still cached.
+nb::list artifacts(Engine& engine) {
+  nb::list graphs;
+  const std::vector<std::shared_ptr<Segment>> segments = engine.cache().all_segments();
+  for (const std::shared_ptr<GraphEntry>& entry : engine.journal().graphs()) {
+    const auto found = std::ranges::find(segments, entry, &Segment::graph_entry);
+    if (found == segments.end()) continue;
+    nb::list kernels;
+    for (const KernelCode& kernel : (*found)->graph->kernels()) {
+      const std::span<const std::byte> bytes = std::as_bytes(std::span(kernel.spirv));
+      kernels.append(nb::make_tuple(kernel.name, nb::bytes(bytes.data(), bytes.size()),
+                                    disassemble(kernel.spirv)));
+    }
+    graphs.append(nb::make_tuple((*found)->graph->listing(), kernels));
+  }
+  return graphs;
+}
+
+void define_devices(nb::module_& module) {
+  nb::class_<Backend>(module, "Backend").def_ro("name", &Backend::name);
+  const auto backend = [](const std::shared_ptr<Device>& device) {
+    return Backend{device, device->name()};
+  };
+  module.def("open_vulkan", [backend] { return backend(open_vulkan_device()); });
+  module.def("open_cpu", [backend] { return backend(open_cpu_device()); });
+  module.def("open_eager", [] { return Backend{nullptr, "eager PyTorch"}; });
+  module.def("vulkan_devices", [] {
+    nb::list devices;
+    for (const VulkanDeviceInfo& device : list_vulkan_devices()) {
+      devices.append(nb::make_tuple(device.name, device.kind, device.driver, device.api_version,
+                                    device.hardware));
+    }
+    return devices;
+  });
+}
+
+void define_reports(nb::module_& module) {
+  nb::dict kinds;
+  for (const BreakInfo& entry : break_registry()) {
+    kinds[nb::str(entry.name.data(), entry.name.size())] = static_cast<int>(entry.kind);
+  }
+  module.attr("BREAK_KINDS") = kinds;
+  nb::class_<Report>(module, "Report")
+      .def("to_json", [](const Report& report) { return to_json(report); })
+      .def(
+          "to_text",
+          [](const Report& report, bool color, bool verbose) {
+            return to_text(report, {color, verbose});
+          },
+          "color"_a, "verbose"_a);
+}
+
+void define_engine(nb::module_& module) {
+  nb::class_<Engine>(module, "Engine")
+      .def("__init__", [](Engine* engine) { new (engine) Engine(library()); })
+      .def("reset", &Engine::reset)
+      .def("report", [](Engine& engine) { return engine.journal().report(); })
+      .def("artifacts", artifacts)
+      .def_rw_static("recompile_limit", &Engine::recompile_limit);
+  module.def("shared_engine", [] { return shared_engine(); });
+
+  static const PyType_Slot kSlots[] = {{Py_tp_call, reinterpret_cast<void*>(call_entry)},
+                                       {0, nullptr}};
+  nb::class_<Entry>(module, "Entry", nb::type_slots(kSlots))
+      .def(
+          "__init__",
+          [](Entry* entry, std::shared_ptr<Engine> engine, const Backend& backend, bool fullgraph,
+             std::optional<bool> dynamic) {
+            new (entry)
+                Entry{std::move(engine), {{backend.device, backend.name, fullgraph, dynamic}}};
+          },
+          "engine"_a, "backend"_a, "fullgraph"_a, "dynamic"_a.none());
+}
+
+}  // namespace
+}  // namespace vkc
+
+NB_MODULE(_engine, module) {           // NOLINT(performance-unnecessary-value-param)
+  nanobind::set_leak_warnings(false);  // the caches last as long as the process
+  module.attr("VERSION") = VKCOMPILE_VERSION;
+  vkc::define_devices(module);
+  vkc::define_reports(module);
+  vkc::define_engine(module);
+  vkc::define_intrinsics(module, []() -> vkc::Journal& { return vkc::shared_engine()->journal(); });
+}

@@ -1,0 +1,201 @@
+"""Decides, for each Python function, whose it is and whether it is traced."""
+
+import enum
+import inspect
+import os
+import sysconfig
+from types import CodeType, TracebackType
+from typing import Any
+
+import torch
+
+from vkcompile._engine import BREAK_KINDS
+from vkcompile._standins import markers
+from vkcompile._standins.registry import Function
+
+
+class Origin(enum.IntEnum):
+    USER = 0
+    LIBRARY = 1
+    ENGINE = 2
+
+
+type Rules = dict[str, str | Function | None]
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+_TORCH = os.path.dirname(torch.__file__) + os.sep
+_STANDARD = sysconfig.get_path("stdlib") + os.sep
+_ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
+
+# A rule names a module, or a function after a colon, and the longest that fits applies. It gives a
+# kind of break, a replacement, or None to trace. Tracing into code that must break anyway would
+# turn one break at the user's line into many.
+_STANDARD_RULES: Rules = {
+    "": "OpaqueCall",
+    **dict.fromkeys(
+        [
+            "abc",
+            "_collections_abc",
+            "collections",
+            "contextlib",
+            "dataclasses",
+            "enum",
+            "functools",
+            "numbers",
+            "operator",
+            "types",
+            "typing:cast",
+        ]
+    ),
+    **dict.fromkeys(
+        ["logging", "pathlib", "pprint", "subprocess", "traceback", "warnings"], "InputOutput"
+    ),
+    **dict.fromkeys(
+        [
+            "collections:namedtuple",
+            "dataclasses:dataclass",
+            "dataclasses:make_dataclass",
+            "enum:EnumType._create_",
+            "types:new_class",
+        ],
+        "ClassDefinition",
+    ),
+    "dataclasses:asdict": "OpaqueCall",
+    "dataclasses:astuple": "OpaqueCall",
+    "functools:lru_cache": "OpaqueCall",
+    "importlib": "Import",
+    "inspect:currentframe": "FrameInspection",
+    "inspect:stack": "FrameInspection",
+}
+_MARKER_RULES: Rules = {
+    "graph_break": "Requested",
+    "step_unsupported": "StepUnsupported",
+    "skip_frame": "SkipFrame",
+}
+_TORCH_RULES: Rules = {
+    "": None,
+    **dict.fromkeys(
+        [
+            "_dynamo",
+            "_functorch",
+            "_higher_order_ops",
+            "_inductor",
+            "_library",
+            "_ops",
+            "autograd/profiler",
+            "compiler",
+            "cuda",
+            "distributed",
+            "export",
+            "fx",
+            "jit",
+            "profiler",
+            "random",
+            "utils/data",
+        ],
+        "OpaqueCall",
+    ),
+    **{f"_dynamo/decorators:{name}": kind for name, kind in _MARKER_RULES.items()},
+    **dict.fromkeys(
+        [
+            "compiler:is_compiling",
+            "compiler:is_dynamo_compiling",
+            "_dynamo/external_utils:is_compiling",
+            "_utils:is_compiling",
+        ],
+        markers.is_compiling,
+    ),
+    **dict.fromkeys(["compiler:is_exporting", "jit/_trace:is_tracing"]),
+    **dict.fromkeys(
+        [
+            "_tensor_str",
+            "_tensor:Tensor.__repr__",
+            "_tensor:Tensor.__format__",
+            "_tensor:Tensor.__array__",
+            "_tensor:Tensor.__contains__",
+        ],
+        "TensorToPython",
+    ),
+    **dict.fromkeys(
+        [
+            "autograd:backward",
+            "autograd:grad",
+            "autograd/function",
+            "autograd/functional",
+            "autograd/graph",
+            "utils/checkpoint",
+            "_tensor:Tensor.backward",
+            "_tensor:Tensor.register_hook",
+        ],
+        "AutogradCall",
+    ),
+    "_compile:_disable_dynamo.<locals>.inner": markers.call_wrapped,
+    "_dynamo/eval_frame:DisableContext": "Disabled",
+    "_higher_order_ops/cond:cond": markers.cond,
+    "overrides:handle_torch_function": "UnusualTensor",
+    "serialization": "InputOutput",
+}
+_OWN_RULES: Rules = {
+    "": "OpaqueCall",
+    "_standins": None,
+    "_controls": None,
+    "_compiled:CompiledFunction.__get__": None,
+    "_compiled:CompiledModule": None,
+    **{f"_controls:{name}": kind for name, kind in _MARKER_RULES.items()},
+    "_controls:is_compiling": markers.is_compiling,
+    "_controls:disable.<locals>.disabled": "Disabled",
+}
+_INSTALLED_RULES: Rules = {
+    "": None,
+    **dict.fromkeys(["numpy", "pandas", "scipy", "sklearn", "PIL", "_pytest"], "OpaqueCall"),
+    **dict.fromkeys(["matplotlib", "rich", "tqdm", "wandb"], "InputOutput"),
+}
+
+
+def _apply(rules: Rules, path: str, code: CodeType) -> str | Function | None:
+    module = path.removesuffix(".py").replace(os.sep, "/").removesuffix("/__init__")
+    name = f"{module}:{code.co_qualname}"
+    while name not in rules:
+        name = name[: max(0, *map(name.rfind, "/:."))]
+    return rules[name]
+
+
+def origin_of(file: str) -> Origin:
+    if file.startswith(_PACKAGE):
+        return Origin.ENGINE
+    is_standard = file.startswith((_STANDARD, "<frozen ")) and "-packages" not in file
+    return Origin.LIBRARY if is_standard or file.startswith(_TORCH) else Origin.USER
+
+
+def classify(code: CodeType) -> tuple[int, Any]:
+    """The code's origin, and the number of a kind of break, a replacement or None."""
+    file, origin = code.co_filename, origin_of(code.co_filename)
+    if origin is Origin.ENGINE:
+        treatment = _apply(_OWN_RULES, file.removeprefix(_PACKAGE), code)
+    elif file.startswith(_TORCH):
+        treatment = _apply(_TORCH_RULES, file.removeprefix(_TORCH), code)
+    elif origin is Origin.LIBRARY:
+        module = file.removeprefix("<frozen ").removesuffix(">").removeprefix(_STANDARD)
+        treatment = _apply(_STANDARD_RULES, module, code)
+    else:
+        treatment = _apply(_INSTALLED_RULES, file.partition("-packages" + os.sep)[2], code)
+    if code.co_flags & _ASYNC:
+        treatment = "Coroutine"
+    return int(origin), BREAK_KINDS[treatment] if isinstance(treatment, str) else treatment
+
+
+def is_pure_hash(code: CodeType) -> bool:
+    return code in (enum.Enum.__hash__.__code__, torch.Tensor.__hash__.__code__)
+
+
+def hide_frames(error: BaseException) -> None:
+    """Takes this package's frames out of an exception's traceback."""
+    kept: list[TracebackType] = []
+    entry = error.__traceback__
+    while entry is not None:
+        if origin_of(entry.tb_frame.f_code.co_filename) is not Origin.ENGINE:
+            kept.append(entry)
+        entry = entry.tb_next
+    for outer in reversed(kept):
+        outer.tb_next, entry = entry, outer
+    BaseException.with_traceback(error, entry)

@@ -1,0 +1,182 @@
+"""Names and source positions for reports. Nothing here runs the program's own code."""
+
+import dis
+import functools
+import itertools
+import linecache
+import sys
+import types
+from typing import Any
+
+import torch
+
+from vkcompile._policy import Origin, origin_of
+
+type Location = tuple[str, int, str, str, int, int]
+
+_MAX_TEXT = 40
+_SHOWN_BY_VALUE = (
+    bool,
+    int,
+    float,
+    complex,
+    str,
+    bytes,
+    range,
+    type(None),
+    type(...),
+    torch.dtype,
+    torch.device,
+    torch.layout,
+)
+_FUNCTIONS = (
+    types.FunctionType,
+    types.BuiltinFunctionType,
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+    types.MethodWrapperType,
+    types.ClassMethodDescriptorType,
+    types.GetSetDescriptorType,
+    functools._lru_cache_wrapper,
+)
+_STUB = compile("'callee'.__call__()", "", "eval")
+
+
+def _class_name(kind: type) -> str:
+    return str(vars(type)["__name__"].__get__(kind))
+
+
+def callable_name(value: Any) -> str:
+    kind = type(value)
+    if kind is types.MethodType:
+        return callable_name(value.__func__)
+    if issubclass(kind, type):
+        return _class_name(value)
+    if not issubclass(kind, _FUNCTIONS):
+        return _class_name(kind) + ".__call__"
+    name = str(getattr(value, "__qualname__", "function")).rpartition("<locals>.")[2]
+    module = getattr(value, "__module__", None)
+    if kind is types.BuiltinFunctionType and module not in (None, "builtins"):
+        name = f"{module}.{value.__name__}"
+    return name.replace("TensorBase.", "Tensor.")
+
+
+def describe(value: Any) -> str:
+    kind = type(value)
+    if kind is int and value.bit_length() > 128:
+        return "<int>"
+    if any(kind is shown for shown in _SHOWN_BY_VALUE):
+        text = repr(value[:_MAX_TEXT] if kind is str or kind is bytes else value)
+        return text if len(text) <= _MAX_TEXT else text[:_MAX_TEXT] + "..."
+    if (kind is tuple or kind is torch.Size) and len(value) <= 4:
+        return f"({', '.join(map(describe, value))}{',' * (len(value) == 1)})"
+    if (
+        (kind is torch.Tensor or kind is torch.nn.Parameter)
+        and not torch._C._len_torch_function_stack()
+        and not value.is_nested
+    ):
+        return f"{str(value.dtype).removeprefix('torch.')}{list(value.shape)}"
+    if kind is types.CodeType:
+        return f"<code of {value.co_qualname}>"
+    if kind is types.ModuleType:
+        return f"<module {vars(value).get('__name__')}>"
+    if issubclass(kind, (type, types.MethodType, *_FUNCTIONS)):
+        return callable_name(value)
+    return f"<{_class_name(kind)}>"
+
+
+def variable_name(function: Any, index: int, is_argument: bool) -> str:
+    """The name of a function's positional argument or free variable, if it has one."""
+    if is_argument and isinstance(function, torch.nn.Module):
+        function, index = type(function).forward, index + 1
+    elif type(function) is types.MethodType:
+        function, index = function.__func__, index + 1
+    if type(function) is not types.FunctionType:
+        return ""
+    code = function.__code__
+    names = code.co_varnames[: code.co_argcount] if is_argument else code.co_freevars
+    return names[index] if index < len(names) else ""
+
+
+def make_stub(code: types.CodeType, line: int, callee: object) -> types.CodeType:
+    """Code that calls `callee`, and looks from inside that call like `code` on the given line."""
+    return _STUB.replace(
+        co_consts=(callee,),
+        co_filename=code.co_filename,
+        co_name=code.co_name,
+        co_qualname=code.co_qualname,
+        co_firstlineno=line,
+    )
+
+
+def locate(code: types.CodeType, offset: int, line: int) -> Location:
+    source = linecache.getline(code.co_filename, line).rstrip("\r\n")
+    first, last, start, end = next(
+        itertools.islice(code.co_positions(), max(offset, 0) // 2, None), (None,) * 4
+    )
+    column = end_column = 0
+    if first == line and start is not None and end is not None:
+        encoded = source.encode(errors="replace")  # CPython counts columns in UTF-8 bytes
+        column = len(encoded[:start].decode(errors="ignore"))
+        end_column = len(encoded[:end].decode(errors="ignore") if last == line else source.rstrip())
+    return code.co_filename, line, code.co_qualname, source, column, end_column
+
+
+def callers() -> list[Location]:
+    """The frames above the compiled call, outermost first."""
+    found = []
+    frame: types.FrameType | None = sys._getframe(0)
+    while frame is not None:
+        if origin_of(frame.f_code.co_filename) is Origin.USER:
+            found.append(locate(frame.f_code, frame.f_lasti, frame.f_lineno or 0))
+        frame = frame.f_back
+    return found[::-1]
+
+
+@functools.lru_cache(maxsize=64)
+def _instructions(code: types.CodeType) -> dict[int, dis.Instruction]:
+    return {each.offset: each for each in dis.get_instructions(code)}
+
+
+def instruction(code: types.CodeType, offset: int) -> tuple[str, str]:
+    found = _instructions(code)[offset]
+    if found.opname == "LOAD_CONST":
+        return found.opname, describe(found.argval)
+    return found.opname, found.argrepr or ("" if found.arg is None else str(found.arg))
+
+
+_ATTEMPTS = {
+    "LOAD_ATTR": "reading attribute `{}`",
+    "LOAD_SUPER_ATTR": "reading attribute `{}`",
+    "STORE_ATTR": "storing attribute `{}`",
+    "DELETE_ATTR": "deleting attribute `{}`",
+    "BINARY_SUBSCR": "reading a subscript",
+    "BINARY_SLICE": "reading a slice",
+    "STORE_SUBSCR": "storing to a subscript",
+    "STORE_SLICE": "storing to a slice",
+    "DELETE_SUBSCR": "deleting a subscript",
+    "BINARY_OP": "applying operator `{}`",
+    "COMPARE_OP": "comparing with `{}`",
+    "CONTAINS_OP": "testing membership with `in`",
+    "UNARY_NEGATIVE": "applying operator `-`",
+    "UNARY_INVERT": "applying operator `~`",
+    "UNARY_NOT": "applying operator `not`",
+    **dict.fromkeys(["TO_BOOL", "POP_JUMP_IF_TRUE", "POP_JUMP_IF_FALSE"], "testing a condition"),
+    **dict.fromkeys(["CALL", "CALL_KW", "CALL_FUNCTION_EX"], "making a call"),
+    **dict.fromkeys(["GET_ITER", "FOR_ITER", "SEND"], "iterating"),
+    **dict.fromkeys(["UNPACK_SEQUENCE", "UNPACK_EX"], "unpacking"),
+    **dict.fromkeys(
+        ["FORMAT_VALUE", "FORMAT_SIMPLE", "FORMAT_WITH_SPEC", "CONVERT_VALUE"], "formatting a value"
+    ),
+    "BEFORE_WITH": "entering a `with` block",
+    "WITH_EXCEPT_START": "leaving a `with` block",
+    "IMPORT_NAME": "importing `{}`",
+}
+
+
+def attempt(code: types.CodeType, offset: int) -> str:
+    """What an instruction sets out to do."""
+    found = _instructions(code)[offset]
+    return _ATTEMPTS.get(found.opname, "").format(
+        found.argval if isinstance(found.argval, str) else found.argrepr
+    )

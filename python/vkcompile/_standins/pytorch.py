@@ -1,0 +1,86 @@
+"""The parts of PyTorch that are Python-level machinery rather than tensor ops."""
+
+from typing import Any
+
+import torch
+
+from vkcompile._engine import BREAK_KINDS
+from vkcompile._standins.intrinsics import (
+    ABSENT,
+    exact_type,
+    guarded,
+    special,
+    tuple_of_type,
+    untraced,
+)
+from vkcompile._standins.registry import Function, replaces
+
+_TENSOR, _PARAMETER, _SIZE = torch.Tensor, torch.nn.Parameter, torch.Size
+_is_mode_active = torch._C._is_torch_function_mode_enabled
+_UNUSUAL = BREAK_KINDS["UnusualTensor"]
+
+
+def peculiarities(tensor: torch.Tensor) -> tuple[Any, ...]:
+    """What can make a tensor of a plain type impossible to trace."""
+    is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+    return tensor.device, tensor.layout, tensor.dtype, tensor.is_nested, tensor.is_neg(), is_wrapped
+
+
+def _any_overrides(values: Any) -> bool:
+    if guarded(_is_mode_active):
+        return True
+    for value in values:
+        kind = exact_type(value)
+        if (
+            kind is not _TENSOR
+            and kind is not _PARAMETER
+            and special(value, "__torch_function__") is not ABSENT
+        ):
+            return True
+    return False
+
+
+def _register_override_test(native: Function, takes_sequence: bool) -> None:
+    @replaces(native)
+    def test(*args: Any) -> Any:
+        return (
+            untraced(_UNUSUAL, native, *args)
+            if _any_overrides(args[0] if takes_sequence else args)
+            else False
+        )
+
+
+_register_override_test(torch._C._has_torch_function, True)
+_register_override_test(torch._C._has_torch_function_unary, False)
+_register_override_test(torch._C._has_torch_function_variadic, False)
+
+
+@replaces(_SIZE)
+def _make_size(sizes: Any = (), /) -> Any:
+    sizes = tuple(sizes)
+    for size in sizes:
+        if type(size) is not int:
+            return untraced(_UNUSUAL, _SIZE, sizes)
+    return tuple_of_type(_SIZE, sizes)
+
+
+def _register_size_method(name: str, on_tuple: Function) -> None:
+    native = vars(_SIZE).get(name)
+
+    def apply(self: torch.Size, other: Any) -> Any:
+        result = on_tuple(self, other)
+        return _SIZE(result) if type(result) is tuple else result
+
+    if native is not None:
+        replaces(native)(apply)
+
+
+_register_size_method("__getitem__", tuple.__getitem__)
+_register_size_method(
+    "__add__",
+    lambda self, other: tuple(self) + tuple(other) if isinstance(other, tuple) else NotImplemented,
+)
+_register_size_method(
+    "__radd__",
+    lambda self, other: tuple(other) + tuple(self) if isinstance(other, tuple) else NotImplemented,
+)
