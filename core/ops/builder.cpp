@@ -181,8 +181,6 @@ void Builder::write(const Tensor& tensor, Value value) {
   }
   if (repeats_elements)
     effects_.host_graph_reason = "it writes to memory that an expanded tensor repeats";
-  if (storage.positions_a_view)
-    effects_.host_graph_reason = "it changes a tensor that it used as an index";
 
   effects_.writes.emplace_back(tensor.storage, storage);
   storage.value = value.id();

@@ -31,8 +31,6 @@ struct Storage {
   bool is_input = false;
   bool written = false;
   bool version_changed = false;
-  // Its value chose which elements some view shows.
-  bool positions_a_view = false;
 };
 
 // What the op being recorded does besides giving a result.

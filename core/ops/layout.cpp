@@ -149,6 +149,7 @@ int wrap_axis(Sym axis, int rank) {
 }
 
 std::vector<int> wrap_axes(const Arg& axes, int rank) {
+  require(rank <= 64, "the tensor has more than 64 dimensions");
   std::vector<int> wrapped;
   for (const Sym axis : axes.integers()) wrapped.push_back(wrap_axis(axis, rank));
   std::ranges::sort(wrapped);

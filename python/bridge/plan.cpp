@@ -66,13 +66,23 @@ std::string DevicePlanner::why_host_op() const {
   return "";
 }
 
+DevicePlanner::ViewOrigin DevicePlanner::origin(const Call& call) const {
+  ViewOrigin origin{&call};
+  if (call.name != "__getitem__") return origin;
+  for (const int slot : call.reads | std::views::drop(1)) {
+    const int storage = builder_->tensor(slot).storage;
+    origin.indices.emplace_back(storage, builder_->storages()[storage].value);
+  }
+  return origin;
+}
+
 void DevicePlanner::add_op(Call& call) {
-  view_calls_.resize(builder_->tensor_count());
+  view_origins_.resize(builder_->tensor_count());
   bool makes_view = false;
   for (const int slot : call.results) {
     const ops::Tensor& result = builder_->tensor(slot);
     if (result.parent == nullptr || !builder_->made_by_this_op(result)) continue;
-    view_calls_[slot] = &call;
+    view_origins_[slot] = origin(call);
     makes_view = true;
   }
   if (call.host_op_reason.empty()) call.host_op_reason = why_host_op();
@@ -170,7 +180,11 @@ void DevicePlanner::materialize(const ops::Tensor& tensor) {
     return;
   }
   // PyTorch makes the view, in the grad mode of its time, so that autograd knows it as one.
-  const Call& call = *view_calls_[tensor.id];
+  const Call& call = *view_origins_[tensor.id].call;
+  for (const auto& [storage, value] : view_origins_[tensor.id].indices) {
+    if (builder_->storages()[storage].value == value) continue;
+    plans_->host_reason = "a view outlives the value of the tensor that indexed it";
+  }
   for (const int slot : call.reads) materialize(builder_->tensor(slot));
   const bool switches = call.grad_enabled != builder_->modes().grad_enabled();
   if (switches) set_grad_mode(call.grad_enabled);

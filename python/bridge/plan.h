@@ -70,7 +70,14 @@ class DevicePlanner {
     int input_port = -1;
   };
 
+  // The call that made a view, and the values then of the storages that it took indices from.
+  struct ViewOrigin {
+    const Call* call = nullptr;
+    std::vector<std::pair<int, NodeId>> indices;
+  };
+
   Holder& holder(int storage);
+  ViewOrigin origin(const Call& call) const;
   std::string why_host_op() const;
   void add_host_op(const Call& call);
   void store(int port, NodeId value, bool in_place);
@@ -85,8 +92,7 @@ class DevicePlanner {
   ops::Builder* builder_;
   const Device* device_;
   std::vector<Holder> holders_;
-  // The call that made each view.
-  std::vector<const Call*> view_calls_;
+  std::vector<ViewOrigin> view_origins_;
   std::unordered_set<int> filled_slots_;
 };
 

@@ -34,7 +34,8 @@ def native_callables() -> Iterator[tuple[object, str, str]]:
     for home in (core._VariableFunctions, core._nn, core._linalg, core._special, core._fft, core):
         for name in dir(home):
             member = getattr(home, name)
-            if isinstance(member, types.BuiltinFunctionType) and "has_torch_function" not in name:
+            is_own = not name.startswith("__") and "has_torch_function" not in name
+            if is_own and isinstance(member, types.BuiltinFunctionType):
                 yield member, name, "global" if home is core else "function"
     for constructor in (torch.device, torch.finfo, torch.iinfo, torch.Size):
         yield constructor, constructor.__name__, "global"
@@ -52,8 +53,9 @@ def has_saved_tensor_hooks() -> bool:
 
 @functools.cache
 def _purity(name: str) -> Purity:
-    packet = getattr(torch.ops.aten, name, None)
-    overloads = [getattr(packet, each) for each in packet.overloads()] if packet else []
+    packet: Any = getattr(torch.ops.aten, name, None)
+    known = packet.overloads() if isinstance(packet, torch._ops.OpOverloadPacket) else []
+    overloads = [getattr(packet, each) for each in known]
     overloads = [
         op
         for op in overloads
@@ -122,6 +124,6 @@ def _require_fresh_tensors(result: object, stand_ins: list[torch.Tensor]) -> Non
             raise RefusedError("unknown", "its result is not made of tensors")
         if part.layout != torch.strided or part.is_nested:
             raise RefusedError("tensor", "its result is not a strided tensor")
-        if any(torch._C._is_alias_of(part, other) for other in seen):
+        if any(part.untyped_storage() is other.untyped_storage() for other in seen):
             raise RefusedError("unknown", "its result shares memory with another tensor")
         seen.append(part)

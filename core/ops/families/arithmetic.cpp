@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <cmath>
 
 #include "core/ops/elementwise.h"
 #include "core/ops/families.h"
@@ -71,8 +73,11 @@ Arg divide_with(Builder& b, Args a, Value (*formula)(Value, Value)) {
   require(dtype != DType::Bool, "it is not defined for bool tensors");
   const bool is_quotient = formula == floored_quotient || formula == truncated_quotient;
   const Value divisor = is_quotient ? factor(b, a[1], dtype) : promoted(b, a[1], dtype);
-  if (is_integer(dtype) && a[1].is_scalar() && dtype == DType::I64) {
-    require(a[1].integer != 0, "an integer is divided by zero");
+  if (is_integer(dtype) && a[1].is_scalar()) {
+    const Sym wrapped = dtype == DType::I64
+                            ? a[1].integer
+                            : floor_mod(a[1].integer, int64_t{1} << (8 * byte_size(dtype)));
+    require(wrapped != 0, "an integer is divided by zero");
   } else if (is_integer(dtype)) {
     b.check(not_equal(divisor, 0));
   }
@@ -94,14 +99,13 @@ Value whole_power(Value base, uint64_t exponent) {
   return exponent % 2 == 0 ? even : even * base;
 }
 
-Value constant_power(Value base, double exponent) {
-  if (exponent == 0 || exponent == 1 || exponent == 2 || exponent == 3) {
-    return whole_power(base, static_cast<uint64_t>(exponent));
-  }
-  if (exponent == -1 || exponent == -2)
-    return 1 / whole_power(base, static_cast<uint64_t>(-exponent));
-  if (exponent == 0.5) return sqrt(base);
-  return exponent == -0.5 ? rsqrt(base) : binary(BinaryOp::Pow, base, exponent);
+// Eager has a formula of its own for each of these.
+constexpr std::array special_exponents{0.0, 1.0, 2.0, 3.0, -1.0, -2.0, 0.5, -0.5};
+
+Value special_power(Value base, double exponent) {
+  if (std::abs(exponent) == 0.5) return exponent > 0 ? sqrt(base) : rsqrt(base);
+  const Value power = whole_power(base, static_cast<uint64_t>(std::abs(exponent)));
+  return exponent < 0 ? 1 / power : power;
 }
 
 Arg power_of_scalar(Builder& b, const Arg& base, const Arg& exponent) {
@@ -118,12 +122,9 @@ Arg power_of_scalar(Builder& b, const Arg& base, const Arg& exponent) {
   }
   const Value y = b.checked_scalar(exponent, dtype).widen();
   const bool is_real = exponent.kind == Arg::Kind::Float;
-  if (is_real ? exponent.real.is_constant() : exponent.integer.is_constant()) {
-    const double value = b.specialize(exponent);
-    const bool is_exact =
-        dtype == x.dtype() || value * 2 == static_cast<int8_t>(std::clamp(value * 2, -8., 8.));
-    if (is_exact) return finish(constant_power(x, value));
-  }
+  const double traced = is_real ? exponent.real.hint : static_cast<double>(exponent.integer.hint());
+  if (std::ranges::count(special_exponents, traced) != 0)
+    return finish(special_power(x, b.specialize(exponent)));
   const Value general = binary(BinaryOp::Pow, x, y);
   // Eager takes a root for these two, which differs from pow at -0 and -infinity.
   if (!is_real || exponent.real.is_constant()) return finish(general);
@@ -189,9 +190,9 @@ Arg lerp(Builder& b, Args a) {
 
 void add_arithmetic(OpTable& table) {
   using enum BinaryOp;
-  table.add("add(Tensor input, Operand other, *, Scalar alpha=1)", InPlace,
+  table.add("add(Operand input, Operand other, *, Scalar alpha=1)", InPlace,
             [](Builder& b, Args a) { return scaled_sum(b, Add, a[0], a[1], a[2]); });
-  table.add("sub|subtract(Tensor input, Operand other, *, Scalar alpha=1)", InPlace,
+  table.add("sub|subtract(Operand input, Operand other, *, Scalar alpha=1)", InPlace,
             [](Builder& b, Args a) { return scaled_sum(b, Sub, a[0], a[1], a[2]); });
   table.add("rsub(Tensor input, Operand other, *, Scalar alpha=1)",
             [](Builder& b, Args a) { return scaled_sum(b, Sub, a[1], a[0], a[2]); });

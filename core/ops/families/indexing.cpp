@@ -25,7 +25,7 @@ Value positions(Builder& b, const Tensor& index, Sym size, bool wraps) {
 // Eager reads a tensor with no dimensions as an integer, so the result is a view.
 const Tensor& pick(Builder& b, const Tensor& x, int axis, const Tensor& index) {
   const NodeId position = positions(b, index, x.sizes[axis], true).id();
-  b.storages()[index.storage].positions_a_view = true;
+
   Layout layout{x.sizes, x.strides};
   layout.sizes[axis] = 1;
   return squeeze(

@@ -55,6 +55,10 @@ Shape per_channel(const Tensor& x) {
   return sizes;
 }
 
+Arg in_suggested_format(Builder& b, Value value, const Tensor& input) {
+  return b.result(value, input.dtype, format_strides(input.sizes, suggested_format(input)));
+}
+
 Arg layer_norm(Builder& b, Args a) {
   const Shape sizes = a[1].integers();
   const std::vector<int> axes = trailing_axes(a[0], sizes);
@@ -73,10 +77,7 @@ Arg rms_norm(Builder& b, Args a) {
   const Value x = b.read_floating(input);
   const Arg eps = a[3].given() ? a[3] : Arg(Real{input.dtype == DType::F64 ? 0x1p-52 : 0x1p-23});
   const Value scale = rsqrt(mean(x * x, axes) + b.scalar(eps, x.dtype()));
-  const Shape strides = elementwise_strides(
-      input.sizes,
-      {{input.sizes, copy_strides(input)}, {scale.shape(), contiguous_strides(scale.shape())}});
-  return b.result(affine(b, x * scale, a[2], {}, sizes), input.dtype, strides);
+  return in_suggested_format(b, affine(b, x * scale, a[2], {}, sizes), input);
 }
 
 Arg group_norm(Builder& b, Args a) {
@@ -90,8 +91,7 @@ Arg group_norm(Builder& b, Args a) {
       floor_div(input.sizes[1], groups) * count_along(input.sizes, axis_range(2, input.rank()));
   const Value x = b.read_floating(input).reshape({input.sizes[0], groups, group_size});
   const Value standard = standardize(b, x, moments(x, {2}), a[4]).reshape(input.sizes);
-  return b.result(affine(b, standard, a[2], a[3], channels), input.dtype,
-                  format_strides(input.sizes, suggested_format(input)));
+  return in_suggested_format(b, affine(b, standard, a[2], a[3], channels), input);
 }
 
 Arg batch_norm(Builder& b, Args a) {
@@ -126,10 +126,8 @@ Arg batch_norm(Builder& b, Args a) {
     update(a[3], of.mean);
     update(a[4], of.variance * x.constant(count) / x.constant(count - 1));
   }
-  const bool plain = is_contiguous(input.sizes, input.strides);
-  return b.result(
-      value, input.dtype,
-      format_strides(input.sizes, plain ? MemoryFormat::Contiguous : suggested_format(input)));
+  if (is_contiguous(input.sizes, input.strides)) return b.result(value, input.dtype);
+  return in_suggested_format(b, value, input);
 }
 
 }  // namespace

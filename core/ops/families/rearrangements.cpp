@@ -9,7 +9,7 @@
 namespace vkc::ops {
 namespace {
 
-Arg concatenate(Builder& b, Args tensors, Sym dim) {
+const Tensor& concatenate(Builder& b, Args tensors, Sym dim) {
   require(!tensors.empty(), "there is nothing to join");
   DType dtype = DType::Bool;
   MemoryFormat format = suggested_format(tensors[0]);
@@ -35,13 +35,20 @@ Arg concatenate(Builder& b, Args tensors, Sym dim) {
   return b.result(value, dtype, format_strides(value.shape(), format));
 }
 
+// As in eager, only a new last axis is added before joining. That decides the result's strides.
 Arg stack(Builder& b, Args a) {
+  require(!a[0].items.empty(), "there is nothing to join");
+  const Tensor& first = a[0].items[0];
+  const int axis = wrap_axis(a[1].integer, first.rank() + 1);
   std::vector<Arg> parts;
   for (const Tensor& x : a[0].items) {
-    require(equal_sizes(x.sizes, a[0].items[0].tensor().sizes), "the shapes differ");
-    parts.emplace_back(unsqueeze(b, x, wrap_axis(a[1].integer, x.rank() + 1)));
+    require(equal_sizes(x.sizes, first.sizes), "the shapes differ");
+    parts.emplace_back(axis < x.rank() ? x : unsqueeze(b, x, axis));
   }
-  return concatenate(b, parts, a[1].integer);
+  const Tensor& whole = concatenate(b, parts, axis);
+  Shape sizes = first.sizes;
+  sizes.insert(sizes.begin() + axis, std::ssize(parts));
+  return b.result(b.read(whole).reshape(sizes), whole.dtype, view_strides(whole, sizes).value());
 }
 
 Lowering triangle(bool lower) {
@@ -170,7 +177,7 @@ Arg pad(Builder& b, Args a) {
 
 void add_rearrangements(OpTable& table) {
   table.add("cat|concat|concatenate(Tensor[] tensors, int dim=0)",
-            [](Builder& b, Args a) { return concatenate(b, a[0].items, a[1].integer); });
+            [](Builder& b, Args a) -> Arg { return concatenate(b, a[0].items, a[1].integer); });
   table.add("stack(Tensor[] tensors, int dim=0)", stack);
   table.add("tril(Tensor input, int diagonal=0)", InPlace, triangle(true));
   table.add("triu(Tensor input, int diagonal=0)", InPlace, triangle(false));

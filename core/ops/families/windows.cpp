@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "core/ops/families.h"
+#include "core/ops/viewing.h"
 
 namespace vkc::ops {
 namespace {
@@ -20,6 +21,20 @@ Steps per_axis(const Arg& arg, int count, int64_t least) {
   return values;
 }
 
+// The result has its channels last if the input or the weight does.
+Shape convolution_strides(Builder& b, const Tensor& x, const Tensor& weight, Shape sizes) {
+  if (x.rank() == 3) {
+    // Eager makes the input contiguous, and convolves it as an image of one row.
+    sizes.insert(sizes.begin() + 2, 1);
+    return without_axes(format_strides(sizes, suggested_format(unsqueeze(b, weight, 2))), {2});
+  }
+  MemoryFormat format = suggested_format(x);
+  if (format == MemoryFormat::Contiguous) format = suggested_format(weight);
+  // Whether eager keeps channels last in 3-D depends on which library it picks.
+  cover_only(format != MemoryFormat::ChannelsLast3d, "its tensors have their channels last");
+  return format_strides(sizes, format);
+}
+
 Arg convolve(Builder& b, Args a, int spatial) {
   const Tensor& x = a[0];
   const Tensor& weight = a[1];
@@ -29,9 +44,7 @@ Arg convolve(Builder& b, Args a, int spatial) {
   require(weight.dtype == x.dtype, "the dtypes differ");
   cover_only(is_floating(x.dtype) && !is_empty(x.sizes) && !is_empty(weight.sizes),
              "it has no kernel for integers or empty tensors");
-  const Tensor batch = batched ? x
-                               : Tensor{.sizes = joined({1}, x.sizes),
-                                        .strides = joined({x.sizes[0] * x.strides[0]}, x.strides)};
+  const Tensor& batch = batched ? x : unsqueeze(b, x, 0);
 
   prim::Conv window{per_axis(a[3], spatial, 1), Steps(spatial), per_axis(a[5], spatial, 1),
                     a[6].integer.specialize()};
@@ -52,7 +65,7 @@ Arg convolve(Builder& b, Args a, int spatial) {
               floor_mod(weight.sizes[0], window.groups) == 0,
           "the channels do not fit the weight");
 
-  const NodeId images = b.read(x).widen().reshape(batch.sizes).id();
+  const NodeId images = b.read(batch).widen().id();
   Value value(b.graph(), b.graph().conv(images, b.read(weight).widen().id(), window));
   if (a[2].given()) {
     const Tensor& bias = a[2];
@@ -60,12 +73,8 @@ Arg convolve(Builder& b, Args a, int spatial) {
             "the bias does not fit the weight");
     value = value + b.read(bias).widen().along(1, spatial + 2);
   }
-  MemoryFormat format = suggested_format(batch);
-  if (format == MemoryFormat::Contiguous) format = suggested_format(weight);
-  // Whether eager keeps channels last in 3-D depends on which library it picks.
-  cover_only(format != MemoryFormat::ChannelsLast3d, "its tensors have their channels last");
   const std::vector<int> dropped = batched ? std::vector<int>{} : std::vector{0};
-  const Shape strides = without_axes(format_strides(value.shape(), format), dropped);
+  const Shape strides = without_axes(convolution_strides(b, batch, weight, value.shape()), dropped);
   return b.result(value.reshape(without_axes(value.shape(), dropped)), x.dtype, strides);
 }
 
