@@ -35,9 +35,11 @@ TensorId tensor_id(Recorder& r, Value* value) {
   InputHistory history(r.options(), *value);
   try {
     value->tensor = r.graph().add_input(value->ptr(), history);
-  } catch (const Break&) {
+  } catch (const Break& refusal) {
     // Otherwise the break would also be taken for the ordinary tensors that come later.
-    r.pin(r.compute(known<"pytorch.peculiarities">(), {value}));
+    if (refusal.kind == BreakKind::UnusualTensor) {
+      r.pin(r.compute(known<"pytorch.peculiarities">(), {value}));
+    }
     throw;
   }
   r.tensors[*value->tensor] = value;
