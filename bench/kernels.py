@@ -43,10 +43,16 @@ def measure(function: Callable[..., torch.Tensor], *shapes: tuple[int, ...]) -> 
     return Result(best_time(lambda: compiled(*inputs)), graphs[0]["kernels"], moved)
 
 
+def fma_peak() -> float:
+    return float(subprocess.check_output(["vkc_fma_peak"]))
+
+
 def square_matmul() -> Row:
-    peak = float(subprocess.check_output(["vkc_fma_peak"]))
+    # The two take turns, so that a busy moment on the machine favours neither.
+    rounds = [(fma_peak(), measure(torch.matmul, (512, 512), (512, 512))) for _ in range(3)]
+    peak = max(peak for peak, _ in rounds)
+    result = min((result for _, result in rounds), key=lambda result: result.seconds)
     flops = 2 * 512**3
-    result = measure(torch.matmul, (512, 512), (512, 512))
     share = flops / result.seconds / 1e9 / peak
     row = result.row("matmul 512x512x512", flops)
     return replace(
