@@ -17,7 +17,9 @@ constexpr uint32_t kGroupSize = 64;
 constexpr int kTurns = 1024;
 // With more, a compiler lays each chain out whole, and the processor sees too few at once.
 constexpr int kStepsInTurn = 8;
-constexpr double kShortestTimedRun = 0.02;  // seconds
+// In seconds. Runs are short and many, so that on a busy machine some have it to themselves.
+constexpr double kShortestTimedRun = 0.002;
+constexpr double kTimingBudget = 0.3;
 
 // Each invocation runs independent chains of x*a + b. The driver cannot shorten them, since a and b
 // are parameters, and every chain goes into the result.
@@ -59,11 +61,14 @@ double gigaflops(Device& device, int chain_count) {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   };
   uint32_t& groups = launch.groups[0];
-  while (2 * groups <= most_groups && std::min(seconds(), seconds()) < kShortestTimedRun)
-    groups *= 2;
-  double best = seconds();
-  for (int run = 0; run < 10; ++run) best = std::min(best, seconds());
-  return 2e-9 * chain_count * kTurns * kStepsInTurn * kGroupSize * groups / best;
+  double best = 0;
+  for (double spent = 0; spent < kTimingBudget;) {
+    const double taken = seconds();
+    spent += taken;
+    best = std::max(best, 2e-9 * chain_count * kTurns * kStepsInTurn * kGroupSize * groups / taken);
+    if (taken < kShortestTimedRun && 2 * groups <= most_groups) groups *= 2;
+  }
+  return best;
 }
 
 }  // namespace
