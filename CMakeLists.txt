@@ -32,9 +32,7 @@ endfunction()
 # In dependency order: a folder links only to those before it.
 foreach(folder core/graph core/kernel core/device shaders core/passes core/ops core/report
                core/trace runtime_native python/bridge python)
-  if(EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 if(VKCOMPILE_TESTS)
