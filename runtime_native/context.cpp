@@ -76,7 +76,6 @@ DeviceProfile make_profile(const Offer& offer, bool hardware) {
   profile.max_binding_bytes = limits.maxStorageBufferRange / 256 * uint64_t{256};
   profile.offset_alignment =
       std::max(static_cast<uint32_t>(limits.minStorageBufferOffsetAlignment), 16U);
-  if (offer.properties.properties.vendorID == VK_VENDOR_ID_MESA) profile.max_loop_turns = 65535;
   return profile;
 }
 

@@ -10,7 +10,8 @@
 
 namespace vkc {
 
-// The schedules keep within a profile's loop budget up to these lengths. The passes split the rest.
+// Older versions of lavapipe silently leave all of an invocation's loops after 65,535 turns. The
+// schedules stay below that up to these lengths, and the passes split the rest.
 constexpr int64_t kMaxRowLength = 32768;
 constexpr size_t kMaxReductionsInRow = 4;
 constexpr int64_t kMaxContractionDepth = 32768;

@@ -37,7 +37,6 @@ DeviceProfile DeviceOverrides::apply(DeviceProfile profile) const {
     lowest.int64 = profile.int64;
     lowest.hardware = profile.hardware;
     lowest.max_buffers = std::min(lowest.max_buffers, profile.max_buffers);
-    lowest.max_loop_turns = profile.max_loop_turns;
     profile = lowest;
   }
   profile.hardware |= gpu;

@@ -20,9 +20,6 @@ struct DeviceProfile : KernelFeatures {
   uint64_t max_binding_bytes = uint64_t{1} << 27;
   // A binding's offset is a multiple of this power of two, which is from 16 to 256.
   uint32_t offset_alignment = 256;
-  // Turns of all its loops together that one invocation may take, counting one more each time that
-  // it enters a loop. Past this, some versions of lavapipe leave loops without a word.
-  uint32_t max_loop_turns = UINT32_MAX;
 };
 
 // Makes a device behave like another kind, so that one machine can test every path.
