@@ -135,7 +135,7 @@ ScheduledKernel contract_on_gpu(const FusedKernel& kernel, const loops::Contract
     const Value column_thread = b.local_id() % kColumnThreads;
 
     RegisterTile tile(writer, loops.dot, height, width);
-    b.loop(0, writer.value(turns), 1, [&](Value turn) {
+    tile.for_each_turn(turns, panel_depth, [&](Value turn) {
       row_panel.fill(batch, row_block, turn);
       column_panel.fill(batch, column_block, turn);
       b.barrier();

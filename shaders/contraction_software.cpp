@@ -71,7 +71,8 @@ ScheduledKernel contract_in_software(const FusedKernel& kernel, const loops::Con
       }
     };
     const Sym turns = floor_div(depth, kUnroll);
-    writer.loop(0, turns, [&](const Index& turn) { advance(turn * kUnroll, kUnroll); });
+    tile.for_each_turn(turns, kUnroll,
+                       [&](Value turn) { advance(writer.index(turn, turns) * kUnroll, kUnroll); });
     writer.loop(turns * kUnroll, depth, [&](const Index& step) { advance(step, 1); });
     tile.write(batch, rows, row_tile, columns, column_tile);
   });

@@ -45,6 +45,28 @@ RegisterTile::RegisterTile(KernelWriter& writer, ExprId dot, int height, int wid
   for (int i = 0; i < height * width; ++i) sums_.push_back(b.variable(zero));
 }
 
+// Rounding errors grow with the length of a running sum, so long ones are added up in blocks.
+void RegisterTile::for_each_turn(Sym turns, int steps_in_turn,
+                                 const std::function<void(Value)>& body) {
+  constexpr int steps_in_block = 256;
+  const int turns_in_block = steps_in_block / steps_in_turn;
+  ir::Builder& b = writer_.builder();
+  const Value end = writer_.value(turns), zero = b.constant(sums_[0].get().type(), 0);
+  if (!ir::is_float(zero.type()) || always_less_equal(turns, int64_t{2} * turns_in_block)) {
+    if (!same(turns, 0)) b.loop(0, end, 1, body);
+    return;
+  }
+  std::vector<ir::Variable> totals;
+  totals.reserve(sums_.size());
+  for (size_t i = 0; i < sums_.size(); ++i) totals.push_back(b.variable(zero));
+  b.loop(0, end, turns_in_block, [&](Value first) {
+    for (const ir::Variable& sum : sums_) sum.set(zero);
+    b.loop(first, ir::min(first + turns_in_block, end), 1, body);
+    for (size_t i = 0; i < sums_.size(); ++i) totals[i] += sums_[i];
+  });
+  sums_ = std::move(totals);
+}
+
 void RegisterTile::accumulate(std::span<const Value> down, std::span<const Value> across) {
   for (int i = 0; i < height_ * width_; ++i) {
     sums_[i].set(ir::fma(down[i / width_], across[i % width_], sums_[i]));

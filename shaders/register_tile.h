@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -27,6 +28,8 @@ class RegisterTile {
  public:
   RegisterTile(KernelWriter& writer, ExprId dot, int height, int width);
 
+  // Runs `body`, which accumulates `steps_in_turn` times, for each turn.
+  void for_each_turn(Sym turns, int steps_in_turn, const std::function<void(ir::Value)>& body);
   // Adds the outer product of `height` values by `width` values.
   void accumulate(std::span<const ir::Value> down, std::span<const ir::Value> across);
   // Runs the rest of the kernel's expression on the sums that lie inside the result.

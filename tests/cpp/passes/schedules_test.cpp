@@ -163,6 +163,16 @@ TEST_CASE("long sums pass the loop budget and keep their accuracy", "[shaders]")
   }
 }
 
+TEST_CASE("deep matmuls keep their accuracy", "[shaders]") {
+  Harness h;
+  const NodeId a = h.input(F32, {5, 4095}), b = h.input(F32, {4095, 40});
+  h.contents[h.port_of(a)] = [](int64_t i) { return std::abs(std::sin(i)); };
+  h.contents[h.port_of(b)] = [](int64_t i) { return std::abs(std::cos(i)); };
+  h.output(h.graph.matmul(a, b));
+  h.tolerance = 5e-7;
+  h.check(each_target());
+}
+
 TEST_CASE("reductions give NaN first, the first of equals, and infinite sums", "[shaders]") {
   const auto device = each_target();
   for (const int length : {300, 40'001}) {
