@@ -80,6 +80,7 @@ Signature::Signature(std::string_view text) {
     parameter.admits_none = type.ends_with('?');
     if (parameter.admits_none) type.remove_suffix(1);
     parameter.admits = test_for(type);
+    parameter.is_integer_list = type.starts_with("int[");
     if (parameter.name.size() < rest.size()) {
       parameter.fallback = parse_literal(std::string(rest.substr(parameter.name.size() + 1)));
     }
@@ -91,7 +92,7 @@ Signature::Signature(std::string_view text) {
 bool Signature::takes_loose_sizes(const CallArgs& call) const {
   const size_t first = call.is_method ? 1 : 0;
   return positional_count_ == first + 1 && call.positional.size() > first &&
-         is<Kind::Int>(call.positional[first]) && parameters_[first].admits(Kind::List);
+         is<Kind::Int>(call.positional[first]) && parameters_[first].is_integer_list;
 }
 
 std::optional<std::vector<Arg>> Signature::bind(const CallArgs& call) const {

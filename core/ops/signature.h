@@ -33,6 +33,7 @@ class Signature {
     std::string name;
     bool (*admits)(const Arg&) = nullptr;
     bool admits_none = false;
+    bool is_integer_list = false;
     std::optional<Arg> fallback;
   };
 

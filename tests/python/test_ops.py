@@ -133,7 +133,7 @@ torch.zeros_like(xt), torch.ones_like(gaps, dtype=bool), torch.full_like(i, 2.5)
 i.new_full((2,), 3), x.new_zeros(()), torch.eye(2, 3), torch.zeros(2, device=x.device)
 torch.arange(5), torch.arange(9, 2, -3), torch.arange(0, 1, 0.15), torch.linspace(-1, 2, 7)
 torch.tensor(1.5), torch.tensor([[1, 2], [3, 4]]), torch.tensor([True, 2.5]), x.new_tensor([1])
-torch.as_tensor(x), F.dropout(x, 0.5, training=False)
+torch.tensor(3), x.new_tensor(2), torch.as_tensor(x), F.dropout(x, 0.5, training=False)
 """
 
 CONVERSIONS = """
