@@ -102,7 +102,7 @@ Value binary(BinaryOp op, Value a, Value b) {
     case BinaryOp::Add: return logical ? a | b : a + b;
     case BinaryOp::Sub: return logical ? a ^ b : real ? math::subtract(a, b) : a - b;
     case BinaryOp::Mul: return logical ? a & b : real ? math::multiply(a, b) : a * b;
-    case BinaryOp::Div: return real ? a / b : divide_integers(a, b);
+    case BinaryOp::Div: return real ? math::divide(a, b) : divide_integers(a, b);
     case BinaryOp::Rem: return real ? math::fmod(a, b) : a - divide_integers(a, b) * b;
     case BinaryOp::Pow: return math::pow(a, b);
     case BinaryOp::Atan2: return math::atan2(a, b);

@@ -231,6 +231,14 @@ Value multiply(Value a, Value b) {
   return select(is_finite(a) && is_finite(b), zero, kNan);
 }
 
+Value divide(Value a, Value b) {
+  if (!is_constant_zero(a) && !is_constant_zero(b)) return a / b;
+  const Value size = a.builder()->constant(a.type(), is_constant_zero(b) ? kInfinity : 0);
+  const Value other = is_constant_zero(b) ? a : b;
+  const Value quotient = with_sign_of(size, bitcast(bits_of(a) ^ bits_of(b), a.type()));
+  return select(is_nan(other) || (bits_of(other) << 1) == 0, kNan, quotient);
+}
+
 Value subtract(Value a, Value b) {
   if (a.id() == b.id()) return select(is_finite(a), a.builder()->constant(a.type(), 0), kNan);
   return bits_of(a).known() == 0 ? select((bits_of(b) << 1) == 0, a, -b) : a - b;

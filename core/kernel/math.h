@@ -10,8 +10,9 @@ namespace vkc::ir::math {
 
 // On f32 and f64.
 Value is_nan(Value x);
-// a * b and a - b, in forms that drivers cannot fold as if x * 0 and x - x were always 0.
+// In forms that drivers cannot fold as if x * 0, 0 / x and x - x were always 0, or x / 0 undefined.
 Value multiply(Value a, Value b);
+Value divide(Value a, Value b);
 Value subtract(Value a, Value b);
 Value exp(Value x);
 Value expm1(Value x);
