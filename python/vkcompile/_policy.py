@@ -143,6 +143,8 @@ _OWN_RULES: Rules = {
     "_compiled:CompiledModule": None,
     **{f"_controls:{name}": kind for name, kind in _MARKER_RULES.items()},
     "_controls:is_compiling": markers.is_compiling,
+    "_install:cond": markers.cond,
+    "_install:_ignore_hint": None,
     "_controls:disable.<locals>.disabled": "Disabled",
 }
 _INSTALLED_RULES: Rules = {
