@@ -77,6 +77,16 @@ nb::list artifacts(Engine& engine) {
   return graphs;
 }
 
+// Reads a program as the interpreter itself does, so that bad source gets the same message.
+void run_file(nb::handle path, nb::handle globals) {
+  const nb::object name = checked(PyUnicode_EncodeFSDefault(path.ptr()));
+  const char* bytes = PyBytes_AS_STRING(name.ptr());
+  FILE* file = std::fopen(bytes, "rb");
+  checked(file != nullptr
+              ? PyRun_FileEx(file, bytes, Py_file_input, globals.ptr(), globals.ptr(), 1)
+              : PyErr_SetFromErrnoWithFilenameObject(PyExc_OSError, path.ptr()));
+}
+
 void define_devices(nb::module_& module) {
   nb::class_<Backend>(module, "Backend").def_ro("name", &Backend::name);
   const auto backend = [](const std::shared_ptr<Device>& device) {
@@ -101,6 +111,13 @@ void define_reports(nb::module_& module) {
     kinds[nb::str(entry.name.data(), entry.name.size())] = static_cast<int>(entry.kind);
   }
   module.attr("BREAK_KINDS") = kinds;
+  module.def("break_pages", [] {
+    nb::dict pages;
+    for (const BreakInfo& entry : break_registry()) {
+      pages[id(entry.kind).c_str()] = to_markdown(entry);
+    }
+    return pages;
+  });
   nb::class_<Report>(module, "Report")
       .def("to_json", [](const Report& report) { return to_json(report); })
       .def(
@@ -139,6 +156,7 @@ void define_engine(nb::module_& module) {
 NB_MODULE(_engine, module) {           // NOLINT(performance-unnecessary-value-param)
   nanobind::set_leak_warnings(false);  // the caches last as long as the process
   module.attr("VERSION") = VKCOMPILE_VERSION;
+  module.def("run_file", vkc::run_file);
   vkc::define_devices(module);
   vkc::define_reports(module);
   vkc::define_engine(module);

@@ -124,4 +124,11 @@ const BreakInfo& info(BreakKind kind) { return break_registry()[static_cast<size
 
 std::string id(BreakKind kind) { return std::format("VK{:04}", static_cast<int>(kind)); }
 
+std::string to_markdown(const BreakInfo& entry) {
+  std::string text =
+      std::format("## {}: {}\n\n{}\n\n", id(entry.kind), entry.title, entry.explanation);
+  for (std::string_view hint : entry.hints) text += std::format("- {}\n", hint);
+  return text;
+}
+
 }  // namespace vkc

@@ -22,5 +22,7 @@ std::span<const BreakInfo> break_registry();
 const BreakInfo& info(BreakKind kind);
 // As in "VK0001".
 std::string id(BreakKind kind);
+// Its section of the manual.
+std::string to_markdown(const BreakInfo& entry);
 
 }  // namespace vkc

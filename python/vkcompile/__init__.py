@@ -1,8 +1,61 @@
 """Traces PyTorch programs, resumes after any graph break, and runs the graphs on Vulkan."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from vkcompile._controls import (
+    allow_in_graph,
+    assume_constant_result,
+    disable,
+    graph_break,
+    is_compiling,
+    skip_frame,
+    step_unsupported,
+)
 from vkcompile._engine import VERSION as __version__
-from vkcompile import _standins  # the engine needs these, and they must load before it runs
-from vkcompile._compiled import compile, explain, report, reset
-from vkcompile._controls import disable, graph_break, is_compiling, skip_frame, step_unsupported
-from vkcompile._errors import Unsupported
+from vkcompile._errors import Unsupported, require_torch
 from vkcompile._report import Report
+
+if TYPE_CHECKING:
+    from vkcompile._compiled import compile, explain, report, reset
+    from vkcompile._install import install
+
+__all__ = [
+    "Report",
+    "Unsupported",
+    "__version__",
+    "allow_in_graph",
+    "assume_constant_result",
+    "compile",
+    "disable",
+    "explain",
+    "graph_break",
+    "install",
+    "is_compiling",
+    "report",
+    "reset",
+    "skip_frame",
+    "step_unsupported",
+]
+
+# These need PyTorch, which takes seconds to import, so they load on first use.
+_LAZY = {
+    "_compiled": ("compile", "explain", "report", "reset"),
+    "_install": ("install",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if not any(name in names for names in _LAZY.values()):
+        raise AttributeError(f"module 'vkcompile' has no attribute {name!r}")
+    require_torch()
+    importlib.import_module("torch")
+    importlib.import_module("vkcompile._standins")
+    for module, names in _LAZY.items():
+        loaded = importlib.import_module(f"vkcompile.{module}")
+        globals().update({each: getattr(loaded, each) for each in names})
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

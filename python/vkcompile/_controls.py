@@ -25,7 +25,11 @@ def is_compiling() -> bool:
 
 
 def disable(
-    fn: Function | None = None, recursive: bool = True, *, reason: str | None = None
+    fn: Function | None = None,
+    recursive: bool = True,
+    *,
+    reason: str | None = None,
+    wrapping: bool = True,
 ) -> Any:
     """Makes a function run with no capture, and what it calls too."""
     if fn is None:
@@ -36,3 +40,14 @@ def disable(
         return fn(*args, **kwargs)
 
     return disabled
+
+
+def assume_constant_result[F: Function](fn: F) -> F:
+    """Promises that a function's result never changes, so that it runs only while tracing."""
+    fn._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return fn
+
+
+def allow_in_graph[T](fn: T) -> T:
+    """Returns its argument: every function's tensor work is allowed in a graph."""
+    return fn

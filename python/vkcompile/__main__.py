@@ -1,0 +1,3 @@
+from vkcompile.cli import main
+
+raise SystemExit(main())

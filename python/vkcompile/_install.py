@@ -1,0 +1,138 @@
+"""Makes PyTorch's compiler API mean vkcompile."""
+
+import functools
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from vkcompile import _backends, _compiled, _controls, _dynamo_shell, _errors
+from vkcompile._standins import markers
+
+type Function = Callable[..., Any]
+
+_REAL_COMPILE, _REAL_COND = torch.compile, torch.cond
+_TORCH = os.path.dirname(torch.__file__) + os.sep
+_PASS_ON_USERS_CALLS = (torch.nn.Module.compile.__code__, torch.compiler.compile.__code__)
+_BACKEND_NAMES = {None: "auto", "inductor": "auto", "cudagraphs": "auto", "aot_eager": "eager"}
+
+
+def _is_for_torch() -> bool:
+    """Whether PyTorch wants TorchDynamo for its own ends, as `flex_attention` and `scan` do."""
+    caller = sys._getframe(2).f_code
+    return caller.co_filename.startswith(_TORCH) and caller not in _PASS_ON_USERS_CALLS
+
+
+def _backend_name(backend: object) -> str:
+    if _backends.override is not None:
+        return _backends.override
+    if not isinstance(backend, str | None):
+        raise TypeError(
+            f"the backend {backend!r} needs an FX graph, which vkcompile does not make;"
+            f" choose one of {', '.join(_backends.NAMES)}"
+        )
+    return _BACKEND_NAMES.get(backend, str(backend))
+
+
+def _compile(
+    model: Function | None = None,
+    *,
+    fullgraph: bool = False,
+    dynamic: bool | None = None,
+    backend: object = None,
+    disable: bool = False,
+    recompile_limit: int | None = None,
+    # These tune Inductor or TorchDynamo's caches, and change no result.
+    mode: str | None = None,
+    options: object = None,
+    name: str | None = None,
+    isolate_recompiles: bool = False,
+    dynamic_shapes: object = None,
+) -> Any:
+    def apply(target: Function) -> Any:
+        if disable or torch._dynamo.config.disable or os.environ.get("TORCHDYNAMO_DISABLE") == "1":
+            return target
+        if isinstance(target, type):
+            target.__call__ = apply(target.__call__)  # type: ignore[method-assign]
+            return target
+        return _compiled.compile(
+            target, backend=_backend_name(backend), fullgraph=fullgraph, dynamic=dynamic
+        )
+
+    return apply if model is None else apply(model)
+
+
+@functools.wraps(_compile, assigned=())
+def compile(*args: Any, **kwargs: Any) -> Any:
+    """`vkcompile.compile`, with the arguments of `torch.compile`."""
+    chosen: Function = _REAL_COMPILE if _is_for_torch() else _compile
+    return chosen(*args, **kwargs)
+
+
+def optimize(backend: object = None, *, nopython: bool = False, **options: Any) -> Any:
+    if _is_for_torch():
+        real = importlib.import_module("torch._dynamo.eval_frame").optimize
+        return real(backend, nopython=nopython, **options)
+    return _compile(backend=backend, fullgraph=nopython, **options)
+
+
+def explain(fn: Function, *args: Any, **kwargs: Any) -> Any:
+    run = _compiled.explain(fn)
+    return run(*args, **kwargs) if args or kwargs else run
+
+
+def cond(pred: Any, true_fn: Function, false_fn: Function, operands: Any = ()) -> Any:
+    """Calls `true_fn(*operands)` or `false_fn(*operands)`."""
+    if torch.compiler.is_exporting():
+        return _REAL_COND(pred, true_fn, false_fn, operands)
+    return markers.cond(cond, pred, true_fn, false_fn, operands)
+
+
+def _list_backends(exclude_tags: object = None) -> list[str]:
+    return list(_backends.NAMES)
+
+
+def _ignore_hint(*args: Any, **kwargs: Any) -> None:
+    """Sizes become symbolic when they change, so marks on tensors are not needed."""
+
+
+def _open_shell(lasting: dict[str, Any]) -> None:
+    controls = "allow_in_graph assume_constant_result disable graph_break is_compiling skip_frame"
+    hints = "mark_dynamic mark_static mark_static_address mark_unbacked maybe_mark_dynamic"
+    decorators = {
+        **{name: getattr(_controls, name) for name in [*controls.split(), "step_unsupported"]},
+        **dict.fromkeys(hints.split(), _ignore_hint),
+        **dict.fromkeys(["dont_skip_tracing", "nonstrict_trace"], _controls.allow_in_graph),
+    }
+    support = {"is_dynamo_supported": lambda: True}
+    submodules: dict[str, dict[str, Any]] = {
+        "decorators": decorators | lasting,
+        "eval_frame": support | lasting,
+        "exc": {"Unsupported": _errors.Unsupported},
+        "external_utils": {"is_compiling": _controls.is_compiling},
+        "utils": {},
+    }
+    _dynamo_shell.Shell(decorators | support, submodules, lasting)
+
+
+def install() -> None:
+    """Makes `torch.compile`, `torch.compiler`, `torch._dynamo` and `torch.cond` mean vkcompile."""
+    if vars(torch)["compile"] is compile:
+        return
+    # The tracer knows TorchDynamo's own markers, so only these have to stay replaced.
+    lasting = {
+        "OptimizedModule": _compiled.CompiledModule,
+        "explain": explain,
+        "list_backends": _list_backends,
+        "optimize": optimize,
+        "reset": _compiled.reset,
+    }
+    if _dynamo_shell.PACKAGE in sys.modules:
+        vars(torch._dynamo).update(lasting)
+    else:
+        _open_shell(lasting)
+    importlib.import_module("torch._dynamo.config")
+    vars(torch).update(compile=compile, cond=cond)
