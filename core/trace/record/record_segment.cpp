@@ -26,6 +26,7 @@ Status trace(Recorder& r, Interpreter<Recorder>& interpreter, const RealStack& e
     const Frame frame = r.stack().frames.back();
     const Instruction& instruction = frame.instruction();
     recent.note(r.stack());
+    if (steps == stress_interval()) throw Break{BreakKind::Requested, "a stress test"};
     if (const Status status = interpreter.step(); status != Status::Running) return status;
     if (instruction.op == Op::Jump && instruction.arg <= frame.pc) {
       if (should_cut(r, entry, steps)) throw Cut{};
@@ -39,6 +40,11 @@ Status trace(Recorder& r, Interpreter<Recorder>& interpreter, const RealStack& e
 }
 
 }  // namespace
+
+int64_t& stress_interval() {
+  static int64_t interval = -1;
+  return interval;
+}
 
 std::shared_ptr<Segment> record_segment(const RealStack& stack, const RecordOptions& options) {
   auto segment = std::make_shared<Segment>();

@@ -20,6 +20,9 @@ struct RecordOptions {
 // Traces from the frames' position to the next break, cut or end. Changes no real object.
 std::shared_ptr<Segment> record_segment(const RealStack& stack, const RecordOptions& options);
 
+// For tests: unless negative, every trace breaks after this many instructions, whatever they are.
+int64_t& stress_interval();
+
 // Thrown by a model: the operation raises this exception.
 struct Raised {
   Value* exception;
