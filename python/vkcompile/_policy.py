@@ -27,6 +27,16 @@ _TORCH = os.path.dirname(torch.__file__) + os.sep
 _STANDARD = sysconfig.get_path("stdlib") + os.sep
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
 
+_INSPECT_TESTS = [
+    "isclass",
+    "isfunction",
+    "ismethod",
+    "isgenerator",
+    "isgeneratorfunction",
+    "_has_code_flag",
+    "_signature_is_functionlike",
+]
+
 # A rule names a module, or a function after a colon, and the longest that fits applies. It gives a
 # kind of break, a replacement, or None to trace. Tracing into code that must break anyway would
 # turn one break at the user's line into many.
@@ -60,6 +70,8 @@ _STANDARD_RULES: Rules = {
         ],
         "ClassDefinition",
     ),
+    "collections:namedtuple.<locals>": None,
+    **{f"inspect:{name}": None for name in _INSPECT_TESTS},
     "dataclasses:asdict": "OpaqueCall",
     "dataclasses:astuple": "OpaqueCall",
     "functools:lru_cache": "OpaqueCall",

@@ -5,7 +5,6 @@ import collections.abc
 import json
 
 import torch
-
 import vkcompile
 
 

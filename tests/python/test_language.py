@@ -5,17 +5,17 @@ import inspect
 import programs
 import pytest
 import torch
+import vkcompile
 from oracle import observed, reasons, report
 from programs import classes, containers, control_flow, functions, modules
-
-import vkcompile
 from vkcompile import _engine
 
 PROGRAMS = [
     pytest.param(program, id=name)
     for module in (functions, classes, containers, control_flow, modules)
     for name, program in vars(module).items()
-    if inspect.isfunction(program) and program.__code__.co_varnames[: program.__code__.co_argcount] == ("x",)
+    if inspect.isfunction(program)
+    and program.__code__.co_varnames[: program.__code__.co_argcount] == ("x",)
 ]
 
 
@@ -46,7 +46,7 @@ def test_with_breaks(program, monkeypatch):
         assert [reason for reason in reasons() if "graph_break" not in reason] == []
 
 
-@pytest.mark.parametrize("interval", [0, 1, 7, 61])
+@pytest.mark.parametrize("interval", [1, 2, 7, 61])
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_with_a_break_every_few_instructions(program, interval):
     _engine.set_stress_interval(interval)

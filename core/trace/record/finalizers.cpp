@@ -72,16 +72,15 @@ bool needs_finalizing(Value* object) {
   PyObject* name = interned<"_in_try">();
   const auto assigned = std::ranges::find(object->fields, name, &Field::name);
   if (assigned != object->fields.end()) return assigned->value->ptr() == Py_True;
-  return object->is_real() && object->object.attr(name).ptr() == Py_True;
+  return object->is_real() && nb::getattr(object->object, name, Py_False).is(Py_True);
 }
 
-FinalizerWatch::FinalizerWatch(Recorder& r, const RealStack& entry) : r_(r) {
+FinalizerWatch::FinalizerWatch(Recorder& r) : r_(r) {
   for (Value* value : r.stack().slots) {
     PyTypeObject* type = Py_TYPE(value->ptr());
-    if (type->tp_finalize == nullptr || r.library().is_tensor_type(type)) continue;
-    // Each slot holds one reference, and so does its Value.
-    const auto held = std::ranges::count(entry.slots, value->ptr(), &nb::object::ptr);
-    if (Py_REFCNT(value->ptr()) == 2 * held) r.finalizable.push_back(r.canonical(value));
+    if (type->tp_finalize != nullptr && !r.library().is_tensor_type(type)) {
+      r.finalizable.push_back(r.canonical(value));
+    }
   }
 }
 

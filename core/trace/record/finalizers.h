@@ -14,7 +14,7 @@ bool needs_finalizing(Value* object);
 // segment at that point lets the real object be released at the right moment.
 class FinalizerWatch {
  public:
-  FinalizerWatch(Recorder& r, const RealStack& entry);
+  explicit FinalizerWatch(Recorder& r);
   bool any_dropped();
 
  private:

@@ -21,7 +21,7 @@ bool should_cut(Recorder& r, const RealStack& entry, int64_t steps) {
 
 Status trace(Recorder& r, Interpreter<Recorder>& interpreter, const RealStack& entry,
              RecentInstructions& recent) {
-  FinalizerWatch finalizers(r, entry);
+  FinalizerWatch finalizers(r);
   for (int64_t& steps = r.segment().steps;; ++steps) {
     const Frame frame = r.stack().frames.back();
     const Instruction& instruction = frame.instruction();

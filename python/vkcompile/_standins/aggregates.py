@@ -34,7 +34,7 @@ def _is_number(value: object) -> bool:
 def _sum(items: Any, /, start: Any = 0) -> Any:
     # The native `sum` compensates for rounding, so it gets the numbers that come first.
     rest, numbers = iter(items), []
-    if isinstance(start, str | bytes | bytearray):
+    if isinstance(start, (str, bytes, bytearray)):
         untraced(RAISES, sum, (), start)
     if _is_number(start):
         for item in rest:
@@ -68,7 +68,7 @@ def _register_on_listed(native: Function) -> None:
 
 
 def _is_flat(value: object) -> bool:
-    return not isinstance(value, list | dict | set)
+    return not isinstance(value, (list, dict, set))
 
 
 _register_on_listed(math.fsum)

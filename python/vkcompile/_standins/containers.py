@@ -11,6 +11,7 @@ from vkcompile._standins.intrinsics import (
     assemble,
     derives,
     exact_type,
+    is_plain,
     parts_of,
     special,
     tuple_of_type,
@@ -48,6 +49,14 @@ def _repeat_tuple(self: tuple[Any, ...], count: Any) -> tuple[Any, ...]:
 def _extend(self: list[Any], items: Any) -> None:
     for item in items:
         list.append(self, item)
+
+
+@replaces(list.__setitem__)
+def _assign_slice(self: list[Any], index: Any, items: Any) -> None:
+    if type(index) is slice and type(items) is not list and is_plain(index):
+        list.__setitem__(self, index, _listed(items))
+    else:
+        untraced(OPAQUE, list.__setitem__, self, index, items)
 
 
 @replaces(list.__iadd__)
@@ -91,7 +100,7 @@ def _initialize_set(self: set[Any], items: Any = (), /) -> None:
 
 @replaces(set.__ior__)
 def _unite_in_place(self: set[Any], other: Any) -> Any:
-    if not isinstance(other, set | frozenset):
+    if not isinstance(other, (set, frozenset)):
         return NotImplemented
     set.update(self, other)
     return self
@@ -169,7 +178,7 @@ def _copy_entries(
                 store(target, key, source[key])
         else:
             for pair in source:
-                if not isinstance(pair, tuple | list) or len(pair) != 2:
+                if not isinstance(pair, (tuple, list)) or len(pair) != 2:
                     [pair] = untraced(OPAQUE, dict, [pair]).items()  # noqa: PLW2901
                 store(target, pair[0], pair[1])
 
@@ -228,15 +237,20 @@ def _set_default_ordered(self: OrderedDict[Any, Any], key: Any, default: Any = N
     return default
 
 
-@replaces(dict.pop, OrderedDict.pop)
-def _pop(self: dict[Any, Any], key: Any, default: Any = ABSENT) -> Any:
-    value = dict.get(self, key, ABSENT)
-    if value is not ABSENT:
-        dict.__delitem__(self, key)  # the model keeps an OrderedDict's order right
-        return value
-    if default is ABSENT:
-        raise KeyError(key)
-    return default
+def _register_pop(kind: Any) -> None:
+    @replaces(kind.pop)
+    def pop(self: dict[Any, Any], key: Any, default: Any = ABSENT) -> Any:
+        value = dict.get(self, key, ABSENT)
+        if value is not ABSENT:
+            kind.__delitem__(self, key)
+            return value
+        if default is ABSENT:
+            raise KeyError(key)
+        return default
+
+
+_register_pop(dict)
+_register_pop(OrderedDict)
 
 
 @replaces(OrderedDict.popitem)

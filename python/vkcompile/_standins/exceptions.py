@@ -125,7 +125,7 @@ for _kind in (*SIMPLE_EXCEPTIONS, BaseExceptionGroup):
     _register_initializer(_kind)
 
 
-@replaces(BaseException.__str__, ImportError.__str__)
+@replaces(*[kind.__str__ for kind in SIMPLE_EXCEPTIONS if kind is not KeyError])
 def _str(self: BaseException) -> str:
     args = self.args
     return "" if not args else str(args[0] if len(args) == 1 else args)
@@ -216,7 +216,7 @@ def _partition(error: Any, test: Callable[[Any], Any], with_rest: bool) -> tuple
 
 
 def _as_test(condition: Any) -> Any:
-    if isinstance(condition, type | tuple):
+    if isinstance(condition, (type, tuple)):
         return lambda error: matches(error, condition)
     return condition
 

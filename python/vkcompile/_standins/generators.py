@@ -94,7 +94,7 @@ class generator(Imitation, of=GeneratorType):
         return item if _CLOSE_RETURNS else None
 
     def __del__(self) -> None:
-        if self._in_try:
+        if getattr(self, "_in_try", False):  # an exception may have cut `start` short
             self.close()
 
     @property

@@ -110,12 +110,13 @@ def assemble(kind: type, maker: Function, parts: tuple[Any, ...], /, **fields: A
 
 
 def tuple_of_type(kind: Any, items: tuple[Any, ...]) -> Any:
-    return tuple.__new__(kind, items)
+    native = next(base for base in kind.__mro__ if type(base.__new__) is type(tuple.__new__))
+    return native.__new__(kind, items)
 
 
 def parts_of(native: Any) -> Any:
     """The arguments that a dict view or one of `operator`'s getters was made from."""
-    if isinstance(native, operator.itemgetter | operator.attrgetter):
+    if isinstance(native, (operator.itemgetter, operator.attrgetter)):
         return native.__reduce__()[1]
     return (gc.get_referents(native)[0],)
 

@@ -32,12 +32,12 @@ def inspect(iterator: Any) -> tuple[Any, int, Any] | None:
     """A real iterator's items, its position in them, and the container they were copied from."""
     if type(iterator) in _SEQUENCE_ITERATORS:
         _, (items,), *position = iterator.__reduce__()
-        if type(items) in (str, bytes, range) or isinstance(items, list | tuple):
+        if type(items) in (str, bytes, range) or isinstance(items, (list, tuple)):
             return items, position[0] or 0 if position else 0, None
         return None
     referents = gc.get_referents(iterator)
     container = next(
-        (part for part in referents if isinstance(part, dict | set | frozenset | deque)), None
+        (part for part in referents if isinstance(part, (dict, set, frozenset, deque))), None
     )
     if container is None:
         return (), 0, None

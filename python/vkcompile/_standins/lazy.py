@@ -1,5 +1,7 @@
 """Iterators that wrap other iterators: `zip`, `map` and the like, and `itertools`."""
 
+from __future__ import annotations
+
 import itertools
 import operator
 from typing import Any, Self
@@ -243,11 +245,15 @@ def _dropwhile(test: Function, source: Any, /) -> Any:
 def _zip_longest(*sources: Any, fillvalue: Any = None) -> Any:
     def rows(live: list[Any]) -> Any:
         while True:
-            row = [ABSENT if source is None else next(source, ABSENT) for source in live]
-            live = [None if item is ABSENT else live[position] for position, item in enumerate(row)]
+            row = []
+            for position in range(len(live)):
+                item = ABSENT if live[position] is None else next(live[position], ABSENT)
+                if item is ABSENT:
+                    live[position], item = None, fillvalue
+                row.append(item)
             if not [source for source in live if source is not None]:
                 return
-            yield tuple([fillvalue if item is ABSENT else item for item in row])
+            yield tuple(row)
 
     return rows([iter(source) for source in sources])
 

@@ -48,7 +48,18 @@ _SEQUENCES = (list, tuple, str, bytes, collections.deque)
 
 # The method that each binary operator tries first.
 BINARY: dict[Function, str] = {}
-BUILTIN_OPERANDS = (int, float, complex, dict, set, frozenset, range, bytearray, *_SEQUENCES)
+_FAMILIES = [
+    (int, bool, float, complex),
+    (set, frozenset),
+    (bytes, bytearray, memoryview),
+    (dict,),
+    (range,),
+    (list,),
+    (tuple,),
+    (str,),
+    (collections.deque,),
+    (type(None),),
+]
 # A sequence's `+` and `*` are a last resort, and raise where other methods would decline.
 _SEQUENCE_METHODS = frozenset(
     getattr(kind, name)
@@ -56,9 +67,11 @@ _SEQUENCE_METHODS = frozenset(
     for name in ("__add__", "__mul__", "__rmul__", "__iadd__", "__imul__")
     if hasattr(kind, name)
 )
+# These decline an operand from outside their family of types.
 SELECTIVE_METHODS = {
-    method
-    for kind in (*BUILTIN_OPERANDS, bool, type(None))
+    method: family
+    for family in _FAMILIES
+    for kind in family
     for name, method in vars(kind).items()
     if name.strip("_") in {*_COMPARISONS, *_ARITHMETIC, *(f"r{name}" for name in _ARITHMETIC)}
     and method not in _SEQUENCE_METHODS

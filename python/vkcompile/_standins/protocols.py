@@ -3,7 +3,7 @@
 import _abc
 import functools
 import operator
-from types import ModuleType, SimpleNamespace, UnionType
+from types import GenericAlias, ModuleType, SimpleNamespace, UnionType
 from typing import Any, NoReturn
 
 from vkcompile._engine import Entry
@@ -155,9 +155,21 @@ def _is_abstract_instance(base: type, value: object) -> bool:
     return issubclass(value.__class__, base) or issubclass(exact_type(value), base)
 
 
-@replaces(vars(type)["__or__"], vars(type)["__ror__"], UnionType.__or__)
+@replaces(vars(type)["__or__"], UnionType.__or__)
 def _union(left: Any, right: Any) -> Any:
-    return guarded(operator.or_, left, right)
+    is_type = right is None or isinstance(right, (type, UnionType, GenericAlias))
+    return guarded(operator.or_, left, right) if is_type else NotImplemented
+
+
+@replaces(*[vars(kind)["__class_getitem__"] for kind in (list, tuple, dict, set, frozenset)])
+def _generic_alias(kind: type, parameters: Any) -> Any:
+    if type(parameters) is tuple:
+        return guarded(_alias_of_several, kind, *parameters)
+    return guarded(GenericAlias, kind, parameters)
+
+
+def _alias_of_several(kind: type, *parameters: Any) -> Any:
+    return GenericAlias(kind, parameters)
 
 
 @replaces(object.__eq__)

@@ -7,7 +7,7 @@ import functools
 import types
 import typing
 
-from programs import outcome, step
+from programs import breaks, outcome, step
 
 
 class Base:
@@ -173,8 +173,12 @@ def operators_and_protocols(x):
         f"{v:x} {v!r} {v!s}",
         outcome(lambda: v + 1),
         outcome(lambda: v <= v),
-        (x + Vector(1)).items,
     )
+
+
+@breaks
+def tensor_defers_to_an_object(x):
+    return (x + Vector(1)).items
 
 
 @dataclasses.dataclass
@@ -198,7 +202,14 @@ def data_classes(x):
     step()
     frozen = outcome(setattr, Point(1), "x", 2)[0]
     names = [field.name for field in dataclasses.fields(config)]
-    return x * config.scale, config.names, Point(1) == Point(1, 0), Point(1) < Point(2), frozen, names
+    return (
+        x * config.scale,
+        config.names,
+        Point(1) == Point(1, 0),
+        Point(1) < Point(2),
+        frozen,
+        names,
+    )
 
 
 class Color(enum.Enum):
@@ -271,7 +282,12 @@ class Square(Shape):
 def abstract_classes(x):
     square = Square(x)
     kinds = collections.abc.Mapping, collections.abc.Sequence
-    return square.area(), isinstance(square, Shape), [isinstance([], k) for k in kinds], isinstance(1, int | str)
+    return (
+        square.area(),
+        isinstance(square, Shape),
+        [isinstance([], k) for k in kinds],
+        isinstance(1, int | str),
+    )
 
 
 def pattern_matching(x):

@@ -23,7 +23,15 @@ def lists(x):
 def tuples(x):
     pair = (x, 1) + (2,) * 2
     step()
-    return pair[1:], pair == pair, (1, 2) < (1, 3), [x] == [x], x in [x], x.shape[:1] + (3,), len(pair)
+    return (
+        pair[1:],
+        pair == pair,
+        (1, 2) < (1, 3),
+        [x] == [x],
+        x in [x],
+        x.shape[:1] + (3,),
+        len(pair),
+    )
 
 
 def dicts(x):
@@ -37,7 +45,14 @@ def dicts(x):
     for key, value in table.items():
         table[key] = [value]
     views = list(table), list(table.values()), len(table.keys()), "a" in table.keys()
-    return table.copy(), table.get("z", 0), table.popitem(), views, outcome(lambda: table["z"]), dict.fromkeys("ab")
+    return (
+        table.copy(),
+        table.get("z", 0),
+        table.popitem(),
+        views,
+        outcome(lambda: table["z"]),
+        dict.fromkeys("ab"),
+    )
 
 
 def tensors_and_objects_as_keys(x):
@@ -54,7 +69,14 @@ def sets(x):
     step()
     numbers.discard(0)
     numbers |= {32}
-    return list(numbers), sorted(numbers & {3, 8}), numbers >= {3}, 3 in numbers, frozenset([1]), set("aa")
+    return (
+        list(numbers),
+        sorted(numbers & {3, 8}),
+        numbers >= {3},
+        3 in numbers,
+        frozenset([1]),
+        set("aa"),
+    )
 
 
 def special_dicts(x):
@@ -130,7 +152,14 @@ def lazy_builtins(x):
         step()
         rows.append(a * b + i)
     uneven = outcome(list, zip([1], [1, 2], strict=True))
-    return first, rows, list(filter(None, [0, 1])), uneven, isinstance(doubled, map), type(doubled) is map
+    return (
+        first,
+        rows,
+        list(filter(None, [0, 1])),
+        uneven,
+        isinstance(doubled, map),
+        type(doubled) is map,
+    )
 
 
 def iterators_are_shared(x):

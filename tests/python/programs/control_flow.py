@@ -11,7 +11,12 @@ class Refused(ValueError):
 
 
 def chain(error):
-    return error and (repr(error), chain(error.__cause__), chain(error.__context__), error.__suppress_context__)
+    return error and (
+        repr(error),
+        chain(error.__cause__),
+        chain(error.__context__),
+        error.__suppress_context__,
+    )
 
 
 def handlers(x):
@@ -86,7 +91,9 @@ def exception_groups(x):
     log = []
     try:
         try:
-            raise ExceptionGroup("all", [ValueError(1), ExceptionGroup("in", [KeyError(2), TypeError(3)])])
+            raise ExceptionGroup(
+                "all", [ValueError(1), ExceptionGroup("in", [KeyError(2), TypeError(3)])]
+            )
         except* ValueError as group:
             step()
             log.append((str(group), len(group.exceptions)))

@@ -192,7 +192,11 @@ def bad_calls(x):
     def f(a):
         return a
 
-    return outcome(lambda: f(**{"a": 1}, **{"a": 2})), outcome(lambda: f(*3)), outcome(lambda: f(**3))
+    return (
+        outcome(lambda: f(**{"a": 1}, **{"a": 2})),
+        outcome(lambda: f(*3)),
+        outcome(lambda: f(**3)),
+    )
 
 
 @breaks

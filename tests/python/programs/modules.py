@@ -20,7 +20,9 @@ torch.manual_seed(0)
 STACK = nn.Sequential(Gate(), nn.LayerNorm(3), nn.Dropout(), nn.GELU(), Gate()).eval()
 NAMED = nn.ModuleDict({"a": Gate(), "b": nn.ModuleList([Gate(), nn.Identity()])})
 HOOKED = Gate()
-HOOKED.register_forward_pre_hook(lambda m, args, kwargs: ((args[0] + 1,), {"bias": 3.0}), with_kwargs=True)
+HOOKED.register_forward_pre_hook(
+    lambda m, args, kwargs: ((args[0] + 1,), {"bias": 3.0}), with_kwargs=True
+)
 HOOKED.register_forward_hook(lambda m, args, out: step() or out * 2, always_call=True)
 
 
@@ -62,9 +64,24 @@ def tensor_protocols(x):
     step()
     y += 1
     return (
-        values, x.min(0).indices, y, y.tag, [row for row in x], len(x), x.size(-1), isinstance(x, torch.Tensor),
-        torch.is_tensor(y), x.device.type, x.dtype == torch.float32, torch.finfo(x.dtype).min, F.softmax(x, -1),
-        x[None, ..., 1:], x.shape == (2, 3), torch.Size([1, 2]).numel(), hasattr(x, "nothing"), x is None,
+        values,
+        x.min(0).indices,
+        y,
+        y.tag,
+        [row for row in x],
+        len(x),
+        x.size(-1),
+        isinstance(x, torch.Tensor),
+        torch.is_tensor(y),
+        x.device.type,
+        x.dtype == torch.float32,
+        torch.finfo(x.dtype).min,
+        F.softmax(x, -1),
+        x[None, ..., 1:],
+        x.shape == (2, 3),
+        torch.Size([1, 2]).numel(),
+        hasattr(x, "nothing"),
+        x is None,
     )
 
 
@@ -80,4 +97,11 @@ def tensors_that_are_not_traced(x):
     with torch.inference_mode():
         inferred = x + 1
     wrapped = F.relu(x.as_subclass(Wrapped)) + x
-    return str(empty.device), type(wrapped), inferred.is_inference(), x.to_sparse().sum(), f"{x}", x.numpy().sum().item()
+    return (
+        str(empty.device),
+        type(wrapped),
+        inferred.is_inference(),
+        x.to_sparse().sum(),
+        f"{x}",
+        x.numpy().sum().item(),
+    )

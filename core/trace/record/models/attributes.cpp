@@ -122,6 +122,9 @@ Found find_natively(Recorder& r, PyObject* getattribute, Value* object, PyObject
     return slot == reinterpret_cast<void*>(type.tp_getattro);
   };
   if (is(PyBaseObject_Type)) return find_on_instance(r, object, name);
+  if (is(*as_type(known<"types.UnionType">())) && name != interned<"__module__">()) {
+    return find_on_instance(r, object, name);
+  }
   if (is(PyModule_Type)) return find_on_module(r, object, name);
   if (is(PyType_Type)) return find_on_type(r, object, name);
   if (is(PySuper_Type)) return find_on_super(r, object, name);
@@ -234,6 +237,10 @@ Value* bind(Recorder& r, Value* attribute, Value* instance, PyTypeObject* type) 
 
 void add_attribute_models(ModelTable& table) {
   table.add("getattr", get_attribute);
+  table.add("vars", [](Recorder& /*r*/, Args args) -> Value* {
+    if (args.exactly(0)) throw Break{BreakKind::FrameInspection, "call to vars()"};
+    return nullptr;
+  });
   table.add("setattr", assign_by(interned<"__setattr__">(), 3));
   table.add("delattr", assign_by(interned<"__delattr__">(), 2));
   table.add(&PyType_Type, "__setattr__", assign_on_type);

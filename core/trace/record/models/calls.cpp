@@ -88,10 +88,8 @@ bool is_native_method(Recorder& r, Value* callee) {
 }
 
 Value* call(Recorder& r, Value* callee, Args args) {
-  if (callee->frozen) {
-    if (const Treatment* treatment = ModelTable::instance().find(callee->ptr())) {
-      return call_native(r, callee->ptr(), treatment, args);
-    }
+  if (const Treatment* treatment = ModelTable::instance().find(callee->ptr())) {
+    return call_native(r, r.pin(callee), treatment, args);
   }
   PyTypeObject* type = r.type_of(callee);
   if (type == &PyFunction_Type) return call_function(r, callee, args);

@@ -54,20 +54,15 @@ Value* to_bool(Recorder& r, Args args) {
   return forward(interned<"__bool__">(), 1, true)(r, args);
 }
 
-bool is_builtin_operand(Recorder& r, Value* value) {
-  return std::ranges::any_of(tuple_items(known<"operators.BUILTIN_OPERANDS">()),
-                             [&](PyObject* base) { return r.is_instance(value, as_type(base)); });
-}
-
 }  // namespace
 
 // The built-in types answer NotImplemented to an operand of an unrelated class.
 Value* refuse_foreign_operand(Recorder& r, PyObject* callee, Args args) {
-  if (!args.exactly(2) || wrapped_slot(callee) == nullptr ||
-      PySet_Contains(known<"operators.SELECTIVE_METHODS">(), callee) != 1) {
-    return nullptr;
-  }
-  return is_builtin_operand(r, args[1]) ? nullptr : r.constant(Py_NotImplemented);
+  if (!args.exactly(2) || wrapped_slot(callee) == nullptr) return nullptr;
+  PyObject* family = PyDict_GetItem(known<"operators.SELECTIVE_METHODS">(), callee);
+  const auto is_member = [&](PyObject* type) { return r.is_instance(args[1], as_type(type)); };
+  if (family == nullptr || std::ranges::any_of(tuple_items(family), is_member)) return nullptr;
+  return r.constant(Py_NotImplemented);
 }
 
 void add_operator_models(ModelTable& table) {
@@ -79,6 +74,11 @@ void add_operator_models(ModelTable& table) {
   table.add("operator.delitem", forward(interned<"__delitem__">(), 2, false));
   table.add("operator.contains", forward(interned<"__contains__">(), 2, true));
   table.add("len", forward(interned<"__len__">(), 1, true));
+  for (const char* conversion : {"int", "operator.index"}) {  // a symbolic size stays one
+    table.add(conversion, [](Recorder& r, Args args) {
+      return args.exactly(1) && r.type_of(args[0]) == &PyLong_Type ? args[0] : nullptr;
+    });
+  }
   table.add("operator.truth", to_bool);
   table.add("bool", to_bool);
   table.add("operator.not_", [](Recorder& r, Args args) -> Value* {

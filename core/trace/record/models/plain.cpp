@@ -197,8 +197,13 @@ Value* evaluate_plain(Recorder& r, PyObject* callee, Args args) {
   Value* result = r.try_compute(callee, real_args);
   if (result == nullptr) {
     // The exception is the same on every run only if the arguments are.
-    if (std::ranges::all_of(real, &Value::frozen)) raise_current_error(r);
-    const nb::python_error error;
+    nb::python_error error;
+    if (std::ranges::all_of(real,
+                            [&](Value* value) { return value->frozen || r.is_scalar(value); })) {
+      for (Value* value : real) r.pin(value);
+      error.restore();
+      raise_current_error(r);
+    }
     leave_error_to_cpython(std::string("it raises ") + as_type(error.type().ptr())->tp_name);
   }
   if (is_immutable_data(result->ptr(), &r, 0)) {
@@ -218,6 +223,8 @@ bool is_pure_method(Recorder& r, PyObject* callee, bool has_standin) {
   PyTypeObject* owner = PyDescr_TYPE(callee);
   // torch.Size's stand-ins keep its items apart, so that symbolic sizes stay symbolic.
   if (is_plain_tuple_type(owner)) return owner == &PyTuple_Type || !has_standin;
+  // Of a library's types only the operators are known: a torch.device is also a context manager.
+  if (r.library().is_constant_type(owner)) return wrapped_slot(callee) != nullptr;
   return r.is_scalar_type(owner) || owner == &PyFrozenSet_Type || owner == &PySlice_Type;
 }
 

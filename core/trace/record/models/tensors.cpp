@@ -64,6 +64,8 @@ std::optional<Sym> derive(Recorder& r, Value* value, int depth) {
   if (callee == known<"operator.add">() || callee == known<"operator.iadd">()) return a() + b();
   if (callee == known<"operator.sub">() || callee == known<"operator.isub">()) return a() - b();
   if (callee == known<"operator.mul">() || callee == known<"operator.imul">()) return a() * b();
+  if (callee == known<"min">()) return min(a(), b());
+  if (callee == known<"max">()) return max(a(), b());
   if (callee == known<"operator.floordiv">()) return floor_div(a(), b());
   if (callee == known<"operator.mod">()) return floor_mod(a(), b());
   return std::nullopt;

@@ -1,0 +1,321 @@
+"""A compiled function follows every change to the state that it reads.
+
+Each scenario is given `compile`, and must return the same with it as with the identity.
+"""
+
+import collections
+import gc
+import threading
+import types
+import weakref
+
+import pytest
+import torch
+import vkcompile
+from oracle import observed, report
+from torch import nn
+
+SCALE = 2.0
+SCENARIOS = []
+
+
+def scenario(function):
+    SCENARIOS.append(function)
+    return function
+
+
+def ramp(*shape):
+    return torch.linspace(-1, 1, torch.Size(shape or (4,)).numel()).reshape(shape or (4,))
+
+
+def after_each(call, *changes):
+    results = [call()]
+    for change in changes:
+        change()
+        results += [call(), call()]
+    return results
+
+
+@scenario
+def global_changes_value_and_type(compile):
+    global SCALE
+    fn = compile(lambda x: (1 / (x.abs() * SCALE), f"{SCALE}"))
+    return [
+        fn(ramp()) for SCALE in (2.0, 3.0, 3, True, 0.0, -0.0, float("nan"), torch.tensor(2.0), 2.0)
+    ]
+
+
+@scenario
+def builtin_is_shadowed(compile):
+    fn = compile(lambda x: x * abs(-3))
+    return after_each(
+        lambda: fn(ramp()), lambda: globals().update(abs=lambda v: 7), lambda: globals().pop("abs")
+    )
+
+
+@scenario
+def function_is_changed_in_place(compile):
+    factor = 2
+
+    def helper(x, a=1, *, b=2):
+        return x * a + b * factor
+
+    def other(x, a=1, *, b=2):
+        return x - a - b - factor
+
+    fn = compile(lambda x: helper(x))
+    return after_each(
+        lambda: fn(ramp()),
+        lambda: setattr(helper, "__defaults__", (5,)),
+        lambda: helper.__kwdefaults__.update(b=9),
+        lambda: setattr(helper.__closure__[0], "cell_contents", 0.5),
+        lambda: setattr(helper, "__code__", other.__code__),
+    )
+
+
+@scenario
+def classes_change(compile):
+    class A:
+        def f(self, x):
+            return x + 1
+
+    class Other:
+        def f(self, x):
+            return x * 7
+
+    class B(A):
+        def g(self, x):
+            return super().f(x) * getattr(self, "k", 1), isinstance(self, A)
+
+    b = B()
+    fn = compile(lambda x: (b.f(x), b.g(x)))
+    return after_each(
+        lambda: fn(ramp()),
+        lambda: setattr(A, "f", lambda self, x: x + 2),
+        lambda: setattr(b, "k", 3),
+        lambda: setattr(B, "k", property(lambda self: 4)),
+        lambda: setattr(b, "f", torch.sin),
+        lambda: delattr(b, "f"),
+        lambda: setattr(B, "__bases__", (Other,)),
+        lambda: setattr(B, "__getattribute__", lambda self, name: torch.cos),
+    )
+
+
+@scenario
+def containers_change_order(compile):
+    plain, ordered, tags = {"a": 1, "b": 2}, collections.OrderedDict(a=1, b=2), {1}
+
+    def fn(x):
+        for value in (*plain.values(), *ordered.values(), *tags):
+            x = x * 2 + value
+        return x, "c" in plain
+
+    fn = compile(fn)
+    return after_each(
+        lambda: fn(ramp()),
+        lambda: plain.update(a=plain.pop("a")),
+        lambda: ordered.move_to_end("a"),
+        lambda: plain.update(c=3),
+        lambda: tags.add(5),
+    )
+
+
+@scenario
+def objects_turn_out_to_be_one(compile):
+    def fn(a, b):
+        a.items.append(1)
+        a.table["k"] = len(a.items)
+        a.count += 1
+        return len(b.items), b.table.get("k"), b.count, a is b
+
+    def fresh():
+        return types.SimpleNamespace(items=[], table={}, count=0)
+
+    fn = compile(fn)
+    one, sharing = fresh(), fresh()
+    sharing.items = one.items
+    return fn(fresh(), fresh()), fn(one, one), fn(one, sharing), fn(fresh(), fresh())
+
+
+@scenario
+def keys_turn_out_to_be_one(compile):
+    fn = compile(lambda a, b: (len({a: 1, b: 2}), a is b))
+    x = ramp()
+    return fn(ramp(), ramp()), fn(x, x), fn(ramp(), x)
+
+
+@scenario
+def nested_list_changes_before_it_is_formatted(compile):
+    def fn(outer, inner):
+        inner.append(len(inner))
+        return f"{outer}", outer == [[0]], max(outer) is inner
+
+    fn = compile(fn)
+    inner = []
+    return fn([[5]], []), fn([inner], inner), fn([inner], inner)
+
+
+@scenario
+def iterators_are_advanced_for_real(compile):
+    items, table = [1, 2, 3], {"a": 1, "b": 2, "c": 3}
+    sources = iter(items), iter(table.items()), iter(range(9)), iter("abcd"), reversed(items)
+
+    def fn():
+        items.append(len(items))
+        return [next(source, None) for source in sources]
+
+    fn = compile(fn)
+    return [fn() for _ in range(4)], [list(source) for source in sources]
+
+
+@scenario
+def module_is_reconfigured(compile):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Tanh())
+    fn = compile(model)
+    handles = []
+    with torch.no_grad():
+        return after_each(
+            lambda: fn(ramp(3, 4)),
+            fn.eval,
+            lambda: handles.append(model[0].register_forward_hook(lambda m, a, out: -out)),
+            lambda: handles.append(
+                nn.modules.module.register_module_forward_pre_hook(lambda m, a: a[0] * 2)
+            ),
+            lambda: [handle.remove() for handle in handles],
+            lambda: model[0].weight.data.mul_(2),
+            lambda: model.append(nn.ReLU()),
+            lambda: setattr(model[0], "bias", None),
+        ), list(fn.state_dict())
+
+
+@scenario
+def surrounding_modes_change(compile):
+    weight = ramp(2, 2).requires_grad_()
+    fn = compile(lambda x: (x @ weight + torch.ones(2), torch.is_grad_enabled()))
+    results = []
+    for mode in (
+        torch.enable_grad(),
+        torch.no_grad(),
+        torch.autocast("cpu"),
+        torch.inference_mode(),
+        torch.device("cpu"),
+    ):
+        with mode:
+            results.append(fn(ramp(2, 2)))
+    return results, torch.func.vmap(lambda x: fn(x)[0])(ramp(3, 2, 2))
+
+
+@scenario
+def handled_exception_becomes_the_context(compile):
+    def fn():
+        raise KeyError
+
+    fn, contexts = compile(fn), []
+    for outer in (None, ValueError, None):
+        try:
+            try:
+                raise outer or IndexError
+            except ValueError:
+                fn()
+            except IndexError:
+                pass
+            fn()
+        except KeyError as error:
+            contexts.append(type(error.__context__))
+    return contexts
+
+
+@scenario
+def effects_come_before_a_failing_index(compile):
+    def fn(x, index, log):
+        log.append("before")
+        x.add_(1)
+        try:
+            return x[index] * 2
+        finally:
+            log.append("after")
+
+    fn, x, log = compile(fn), ramp(), []
+    for index in (1, 9, 2):
+        try:
+            log.append(fn(x, torch.tensor([index]), log))
+        except IndexError as error:
+            log.append(str(error))
+    return x, log
+
+
+@pytest.mark.parametrize("backend", ["eager", "cpu"])
+@pytest.mark.parametrize("run", SCENARIOS)
+def test_scenario(run, backend):
+    vkcompile.reset()
+    assert observed(run(lambda fn: vkcompile.compile(fn, backend=backend))) == observed(
+        run(lambda fn: fn)
+    )
+
+
+def test_counters_and_growing_lists_need_no_new_trace():
+    vkcompile.reset()
+    state = types.SimpleNamespace(step=0, history=[], by_step={})
+
+    @vkcompile.compile(backend="cpu")
+    def fn(x, rate):
+        state.step += 1
+        state.history.append(f"step {state.step} of {len(state.history)}")
+        state.by_step[state.step] = rate
+        return x * rate / 2 + state.step
+
+    for step in range(1, 40):
+        assert observed(fn(ramp(), step / 8)) == observed(ramp() * (step / 8) / 2 + step)
+    assert state.history[-1] == "step 39 of 38"
+    assert len(report()["recompiles"]) == 1
+
+
+def test_sizes_become_symbolic_once_they_change():
+    vkcompile.reset()
+    fn = vkcompile.compile(lambda x: x.view(x.shape[0] * 2, -1)[1:].sum(0) / len(x), backend="cpu")
+    for rows in range(2, 30):
+        x = ramp(rows, 4)
+        assert observed(fn(x)) == observed(x.view(rows * 2, -1)[1:].sum(0) / rows)
+    assert len(report()["graphs"]) == 2
+
+
+def test_past_the_recompile_limit_calls_are_still_captured():
+    vkcompile.reset()
+    fn = vkcompile.compile(lambda xs: sum(xs), backend="eager")
+    for count in range(1, 40):
+        assert observed(fn([ramp() for _ in range(count)])) == observed(ramp() * count)
+    assert sum(graph["runs"] for graph in report()["graphs"]) == 39
+    assert [entry["count"] for entry in report()["recompiles"] if entry["past_limit"]] == [23]
+
+
+def test_caches_keep_no_argument_alive():
+    vkcompile.reset()
+    fn = vkcompile.compile(lambda m, x, f: (vkcompile.graph_break(), f(m(x)))[1], backend="cpu")
+    module, x, captured = nn.Linear(4, 4), ramp(), ramp()
+    arguments = [module, module.weight, x, captured]
+    fn(module, x, lambda t, captured=captured: t + captured)
+    references = [weakref.ref(argument) for argument in arguments]
+    del module, x, captured, arguments
+    gc.collect()
+    assert [reference() for reference in references] == [None] * 4
+
+
+def test_threads_share_a_compiled_function():
+    def fn(x, n):
+        for _ in range(n):
+            x = x.sin()
+            vkcompile.graph_break()
+        return x
+
+    compiled, results = vkcompile.compile(fn, backend="cpu"), {}
+
+    def work(n):
+        results[n] = [compiled(ramp(n + 1), n) for _ in range(20)][-1]
+
+    threads = [threading.Thread(target=work, args=(n,)) for n in range(4)]
+    [thread.start() for thread in threads]
+    [thread.join() for thread in threads]
+    assert observed(sorted(results.items())) == observed(
+        [(n, fn(ramp(n + 1), n)) for n in range(4)]
+    )
