@@ -29,6 +29,28 @@ const Tensor& squeeze(Builder& builder, const Tensor& x, const std::vector<int>&
   return builder.view(x, {}, {without_axes(x.sizes, axes), without_axes(x.strides, axes)});
 }
 
+const Tensor& expand(Builder& builder, const Tensor& x, Shape sizes) {
+  const int added = static_cast<int>(sizes.size()) - x.rank();
+  require(added >= 0, "there are fewer sizes than dimensions");
+  Shape strides(sizes.size());
+  bool grows = false;
+  for (int axis = static_cast<int>(sizes.size()) - 1; axis >= 0; --axis) {
+    const bool is_old = axis >= added;
+    const Sym size = is_old ? x.sizes[axis - added] : Sym(1);
+    if (is_old && sizes[axis] == -1) sizes[axis] = size;
+    if (sizes[axis] != size) {
+      require(size == 1 && sizes[axis] >= 0, "only dimensions of size 1 can be expanded");
+      grows = true;
+    } else if (is_old) {
+      strides[axis] = x.strides[axis - added];
+    } else if (x.rank() > 0) {
+      strides[axis] = sizes[axis + 1] * strides[axis + 1];
+    }
+  }
+  return builder.view(x, {.kind = grows ? ViewStep::Kind::Expand : ViewStep::Kind::Reshape},
+                      {sizes, strides});
+}
+
 const Tensor& narrow(Builder& builder, const Tensor& x, int axis, Sym start, Sym count,
                      int64_t step) {
   Layout layout{x.sizes, x.strides};

@@ -11,6 +11,8 @@ const Tensor& permute(Builder& builder, const Tensor& x, const std::vector<int>&
 const Tensor& unsqueeze(Builder& builder, const Tensor& x, int axis);
 // Drops axes of size 1.
 const Tensor& squeeze(Builder& builder, const Tensor& x, const std::vector<int>& axes);
+// A size of -1 keeps the axis as it is.
+const Tensor& expand(Builder& builder, const Tensor& x, Shape sizes);
 // The range must lie within the axis.
 const Tensor& narrow(Builder& builder, const Tensor& x, int axis, Sym start, Sym count,
                      int64_t step = 1);

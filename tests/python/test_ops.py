@@ -75,8 +75,8 @@ F.conv2d(img, kernel, row), F.conv2d(img_cl, kernel, stride=2, padding=1), F.con
 F.conv2d(img, kernel[:, :2], padding="same", dilation=2, groups=2)
 F.conv1d(cube, kernel[..., 0], row, 2, 1), F.conv1d(x, kernel[..., 0].mT.contiguous().mT)
 F.conv3d(img[None], kernel[:, None].repeat(1, 2, 1, 1, 1))
-F.max_pool2d(img, 2), F.max_pool2d(img_cl, 3, 2, 1, ceil_mode=True)
-F.max_pool1d(cube, 2, dilation=2)
+F.max_pool2d(img, 2, 2), F.max_pool2d(img_cl, 3, 2, 1, ceil_mode=True)
+F.max_pool1d(cube, 2, 1, dilation=2)
 F.avg_pool2d(img, 3, 2, 1, True), F.avg_pool2d(img_cl, 3, 2, 1, count_include_pad=False)
 F.avg_pool1d(cube, 2), F.adaptive_avg_pool2d(img_cl, 1), F.adaptive_avg_pool2d(img, (2, 3))
 """
@@ -102,12 +102,14 @@ col.squeeze(), col.squeeze(0), x.unsqueeze(-1), col.expand(2, -1, 3), row.expand
 x.t(), x.T, cube.mT, cube.permute(2, 0, 1), cube.transpose(0, -1), cube.movedim(0, 2)
 x.select(1, -2), x.narrow(1, 1, 3), x.split(4, 1), x.split([1, 3]), x.chunk(4, 1), x.unbind()
 z = x + 1; z, z[1], z.t(), z.detach(), z.data, z.contiguous(), z.t().contiguous()
-torch.broadcast_tensors(row, col, x), [part * 2 for part in x]
+torch.broadcast_tensors(row, col, x), torch.meshgrid(row, bias, indexing="ij")
+[part * 2 for part in x]
 """
 
 INDEXING = """
 x[1], x[-1, 2], x[1:3], x[:, ::2], x[..., None], x[None, -9:9, 4:2], x[...], x[()]
 x[idx], x[:, idx], x[idx, idx], x[idx - 4], x[[1, 0]], x[idx[:, None], idx], xt[idx], x[idx.int()]
+xt[None][:, [0, -1]]
 img[:, idx, :, idx], img[1, :, idx], img[..., idx, 1:], img_cl[[1, 0]], x[at], cube[:, at, 1:]
 x[0] = 1; x[1:3, ::2] = y[:2, :3]; x[:, -1] = row[None, :4]; x[3] += x[2]
 x[idx] = row; y[:, idx] = 7; xt[idx, idx] = row[:3]; cube[at] = x; i[0] = 2.7

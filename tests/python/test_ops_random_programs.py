@@ -84,3 +84,22 @@ def test_random_programs_match_eager(backend, count):
         except AssertionError as error:
             error.add_note(f"seed {seed}:\n{program}")
             raise
+
+
+ENTRIES = (
+    ":  1:  :-1  ::2  3:1  0  -1  None  ...  [1,0]  idx%2  idx[:,None]%2  at-1  [[0],[1]]".split()
+)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_subscripts_match_eager(seed):
+    rng = random.Random(seed)
+    for _ in range(100):
+        tensor = rng.choice(["img", "img_cl", "xt", "gaps", "cube"])
+        place = f"{tensor}[{', '.join(rng.choices(ENTRIES, k=rng.randint(1, 4)))}]"
+        program = rng.choice([place, f"{place} = 3", f"{place} = -{place}", f"{place} *= 2"])
+        try:
+            compare(program, "cpu")
+        except AssertionError as error:
+            error.add_note(program)
+            raise

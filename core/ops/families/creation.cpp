@@ -171,10 +171,10 @@ void add_creation(OpTable& table) {
             });
 
   table.add("dropout(Tensor input, float p, bool train)", dropout);
-  table.add(
-      "dropout_|feature_dropout|feature_dropout_|alpha_dropout|alpha_dropout_(Tensor input, float "
-      "p, False train)",
-      dropout);
+  for (const std::string name :
+       {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"}) {
+    table.add(name + "|" + name + "_(Tensor input, float p, False train)", dropout);
+  }
 }
 
 }  // namespace vkc::ops

@@ -136,6 +136,7 @@ Lookup look_up(Builder& b, const Selection& selection) {
   const int first = adjacent ? indexed.front() : 0;
   Layout source{without_axes(x.sizes, indexed), without_axes(x.strides, indexed)};
   const Shape trailing(source.sizes.size() - first, 1);
+  const Shape aligned = joined(joined(Shape(first, 1), block), trailing);
   source.sizes.insert(source.sizes.begin() + first, block.begin(), block.end());
   source.strides.insert(source.strides.begin() + first, block.size(), 0);
 
@@ -143,12 +144,12 @@ Lookup look_up(Builder& b, const Selection& selection) {
   lookup.positions.erase(lookup.positions.begin() + first,
                          lookup.positions.begin() + first + std::ssize(block));
   for (const auto& [axis, index] : selection.indices) {
-    const Shape sizes = joined(index->sizes, trailing);
-    const Value position = positions(b, *index, x.sizes[axis], true).reshape(sizes);
-    lookup.positions.insert(lookup.positions.begin() + axis, position);
-    lookup.layouts.push_back(
-        {sizes,
-         joined(index->dtype == DType::I64 ? index->strides : copy_strides(*index), trailing)});
+    const Value position = positions(b, *index, x.sizes[axis], true);
+    lookup.positions.insert(lookup.positions.begin() + axis,
+                            position.reshape(joined(index->sizes, trailing)));
+    Tensor spread = expand(b, *index, block);
+    if (spread.dtype != DType::I64) spread.strides = copy_strides(spread);
+    lookup.layouts.push_back({aligned, view_strides(spread, aligned).value()});
   }
   return lookup;
 }

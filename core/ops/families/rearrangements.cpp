@@ -9,6 +9,14 @@
 namespace vkc::ops {
 namespace {
 
+// Autocast promotes the parts of a join by rules of its own, and refuses the other half precision.
+void require_plain_join(Builder& b, const Tensor& part, DType joint) {
+  const bool is_half = part.dtype == DType::F16 || part.dtype == DType::BF16;
+  if (part.dtype == joint && !is_half) return;
+  const std::optional<DType> lower = b.modes().autocast_type();
+  cover_only(!lower || (part.dtype == joint && joint == lower), "it mixes dtypes under autocast");
+}
+
 const Tensor& concatenate(Builder& b, Args tensors, Sym dim) {
   require(!tensors.empty(), "there is nothing to join");
   DType dtype = DType::Bool;
@@ -20,14 +28,10 @@ const Tensor& concatenate(Builder& b, Args tensors, Sym dim) {
   }
   std::vector<Value> parts;
   for (const Tensor& x : tensors) {
-    // Autocast promotes by rules of its own.
-    cover_only(x.dtype == dtype || !b.modes().autocast_type(), "it mixes dtypes under autocast");
+    require_plain_join(b, x, dtype);
     // An empty vector joins with anything.
     if (x.rank() > 1 || x.sizes[0] != 0) parts.push_back(b.read(x).cast(dtype));
   }
-  cover_only((dtype != DType::F16 && dtype != DType::BF16) ||
-                 b.modes().autocast_type().value_or(dtype) == dtype,
-             "it mixes dtypes under autocast");
   if (parts.empty()) parts.push_back(b.read(tensors[0]).cast(dtype));
   for (const Value& part : parts)
     require(part.rank() == parts[0].rank(), "the numbers of dimensions differ");
@@ -89,6 +93,7 @@ Arg roll(Builder& b, Args a) {
   require(shifts.size() == std::max<size_t>(dims.size(), 1), "shifts and dims differ in length");
   cover_only(x.rank() > 0 && !is_empty(x.sizes) && suggested_format(x) == MemoryFormat::Contiguous,
              "its input is empty or has its channels last");
+  require_plain_join(b, x, x.dtype);
   Value value = b.read(x);
   if (dims.empty()) value = rotated(value.reshape({x.count()}), 0, shifts[0]);
   for (size_t i = 0; i < dims.size(); ++i)

@@ -66,28 +66,6 @@ Arg unflatten(Builder& b, Args a) {
   return view(b, x, with_axes_replaced(x, axis, axis, infer_sizes(a[2].integers(), x.sizes[axis])));
 }
 
-const Tensor& expand(Builder& b, const Tensor& x, Shape sizes) {
-  const int added = static_cast<int>(sizes.size()) - x.rank();
-  require(added >= 0, "there are fewer sizes than dimensions");
-  Shape strides(sizes.size());
-  bool grows = false;
-  for (int axis = static_cast<int>(sizes.size()) - 1; axis >= 0; --axis) {
-    const bool is_old = axis >= added;
-    const Sym size = is_old ? x.sizes[axis - added] : Sym(1);
-    if (is_old && sizes[axis] == -1) sizes[axis] = size;
-    if (sizes[axis] != size) {
-      require(size == 1 && sizes[axis] >= 0, "only dimensions of size 1 can be expanded");
-      grows = true;
-    } else if (is_old) {
-      strides[axis] = x.strides[axis - added];
-    } else if (x.rank() > 0) {
-      strides[axis] = sizes[axis + 1] * strides[axis + 1];
-    }
-  }
-  return b.view(x, {.kind = grows ? ViewStep::Kind::Expand : ViewStep::Kind::Reshape},
-                {sizes, strides});
-}
-
 const Tensor& transpose(Builder& b, const Tensor& x, Sym first, Sym second) {
   const int i = wrap_axis(first, x.rank());
   const int j = wrap_axis(second, x.rank());
@@ -176,6 +154,23 @@ Arg broadcast_tensors(Builder& b, Args a) {
   return results;
 }
 
+Arg meshgrid(Builder& b, Args a) {
+  cover_only(a[1].text == "ij" && !a[0].items.empty(), "its indexing is not 'ij'");
+  Shape sizes;
+  for (const Tensor& x : a[0].items) {
+    require(x.rank() <= 1 && x.dtype == a[0].items[0].tensor().dtype,
+            "it needs vectors of one dtype");
+    sizes.push_back(x.count());
+  }
+  Arg grids(Arg::Kind::Tuple);
+  for (const Tensor& x : a[0].items) {
+    Shape along(sizes.size(), 1);
+    along[grids.items.size()] = x.count();
+    grids.items.emplace_back(expand(b, view(b, x, along), sizes));
+  }
+  return grids;
+}
+
 }  // namespace
 
 void add_views(OpTable& table) {
@@ -201,6 +196,7 @@ void add_views(OpTable& table) {
   table.add("expand_as(Tensor self, Tensor other)",
             [](Builder& b, Args a) -> Arg { return expand(b, a[0], a[1].tensor().sizes); });
   table.add("broadcast_tensors(Tensor[] tensors)", broadcast_tensors);
+  table.add("meshgrid(Tensor[] tensors, *, str indexing)", meshgrid);
 
   table.add("squeeze(Tensor input)", [](Builder& b, Args a) {
     return squeeze_axes(b, a[0], axis_range(0, a[0].tensor().rank()));
