@@ -50,8 +50,8 @@ class Mispredictions {
   bool contains(const Call& call) const { return !sites_.empty() && sites_.contains(site(call)); }
 
  private:
-  using Site = std::pair<std::string_view, SourceLine>;
-  static Site site(const Call& call) { return {call.name, call.where()}; }
+  using Site = std::tuple<std::string_view, bool, SourceLine>;
+  static Site site(const Call& call) { return {call.name, call.is_guessed, call.where()}; }
 
   std::set<Site> sites_;
 };

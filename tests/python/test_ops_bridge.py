@@ -200,6 +200,12 @@ def test_unusual_tensors_are_left_to_pytorch(backend):
     torch.testing.assert_close(tangent, plain * 2)
 
 
+def test_inference_mode_is_captured(backend):
+    with torch.inference_mode():
+        check_calls(lambda x: (x.add_(1) * 2, x[0]), backend, [lambda: (torch.randn(3),)] * 2)
+    assert report()["breaks"] == []
+
+
 def test_modes_see_what_they_see_in_eager(backend):
     seen = []
 
