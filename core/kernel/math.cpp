@@ -231,12 +231,14 @@ Value multiply(Value a, Value b) {
   return select(is_finite(a) && is_finite(b), zero, kNan);
 }
 
+// Any divisor is tested, since a driver may prove one zero that the builder cannot.
 Value divide(Value a, Value b) {
-  if (!is_constant_zero(a) && !is_constant_zero(b)) return a / b;
-  const Value size = a.builder()->constant(a.type(), is_constant_zero(b) ? kInfinity : 0);
-  const Value other = is_constant_zero(b) ? a : b;
-  const Value quotient = with_sign_of(size, bitcast(bits_of(a) ^ bits_of(b), a.type()));
-  return select(is_nan(other) || (bits_of(other) << 1) == 0, kNan, quotient);
+  const Value sign = (bits_of(a) ^ bits_of(b)) & format_of(a).sign_mask();
+  const auto limit = [&](double size, Value other) {
+    const Value bits = sign | bits_of(a.builder()->constant(a.type(), size));
+    return select(is_nan(other) || (bits_of(other) << 1) == 0, kNan, bitcast(bits, a.type()));
+  };
+  return is_constant_zero(a) ? limit(0, b) : select(b == 0, limit(kInfinity, a), a / b);
 }
 
 Value subtract(Value a, Value b) {

@@ -185,17 +185,38 @@ TEMPLATE_TEST_CASE("float ops match the C library", "[kernel]", float, double) {
   }
 }
 
-TEST_CASE("products with zero and differences keep NaN and the sign of zero", "[kernel]") {
+TEST_CASE("a special constant gives what the same value in memory gives", "[kernel]") {
   const auto device = each_device();
-  check_accuracy<float>(
-      *device, "times zero", 0, [](float x, float) { return x * 0.0F; },
-      [](const auto& in) { return binary(BinaryOp::Mul, in[0], 0); });
-  check_accuracy<float>(
-      *device, "from zero", 0, [](float x, float) { return 0.0F - x; },
-      [](const auto& in) { return binary(BinaryOp::Sub, 0, in[0]); });
+  const auto check = [&](const BinaryCase& test, float constant, bool on_left) {
+    CAPTURE(constant, on_left);
+    check_accuracy<float>(
+        *device, test.name, test.allowed,
+        [&](float x, float) {
+          return on_left ? test.reference(constant, x) : test.reference(x, constant);
+        },
+        [&](const auto& in) {
+          return cast(on_left ? binary(test.op, constant, in[0]) : binary(test.op, in[0], constant),
+                      DType::F32);
+        });
+  };
+  for (const BinaryCase& test : kBinaryCases) {
+    // Which of two zeros is the smaller is left open.
+    if (test.op == BinaryOp::Min || test.op == BinaryOp::Max) continue;
+    // Only float controls keep a driver from taking -0 + 0 for -0.
+    if (!device->profile().float_controls && test.op <= BinaryOp::Sub) continue;
+    for (const float constant : {0.0F, -0.0F, 1.0F, INFINITY}) {
+      for (const bool on_left : {false, true}) check(test, constant, on_left);
+    }
+  }
   check_accuracy<float>(
       *device, "less itself", 0, [](float x, float) { return std::isfinite(x) ? 0 : NAN; },
       [](const auto& in) { return binary(BinaryOp::Sub, in[0], in[0]); });
+  check_accuracy<float>(
+      *device, "over a derived zero", 0, [](float x, float) { return x * INFINITY; },
+      [](const auto& in) {
+        const ir::Value i = in[0].builder()->local_id();
+        return binary(BinaryOp::Div, in[0], cast(i & ~i, DType::F32));
+      });
 }
 
 TEST_CASE("a whole power that f32 can hold is exact", "[kernel]") {
