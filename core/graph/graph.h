@@ -75,7 +75,7 @@ struct Load {
 };
 struct Constant {
   Number value;
-};               // rank 0
+};  // rank 0
 struct Iota {};  // rank 1, int64
 struct Unary {
   UnaryOp op;
@@ -112,7 +112,7 @@ struct Scatter {};
 struct Reduce {
   ReduceOp op;
   std::vector<int> axes;
-};                 // ascending; they stay, with size 1
+};  // ascending; they stay, with size 1
 struct Matmul {};  // [batch..., m, k] by [batch..., k, n], with equal batch sizes
 // [n, c, spatial...] by [filters, c / groups, window...], with one to three spatial axes.
 struct Conv {
