@@ -182,6 +182,10 @@ void Builder::write(const Tensor& tensor, Value value) {
   if (repeats_elements)
     effects_.host_graph_reason = "it writes to memory that an expanded tensor repeats";
 
+  if (storage.cached_by_autocast) {
+    effects_.host_graph_reason = "it writes to a weight of which autocast keeps a copy";
+  }
+
   effects_.writes.emplace_back(tensor.storage, storage);
   storage.value = value.id();
   storage.written = true;

@@ -31,6 +31,8 @@ struct Storage {
   bool is_input = false;
   bool written = false;
   bool version_changed = false;
+  // Eager may keep its low-precision copy, and go on using that after a write.
+  bool cached_by_autocast = false;
 };
 
 // What the op being recorded does besides giving a result.

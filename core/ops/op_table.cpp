@@ -16,6 +16,7 @@ void autocast(Builder& builder, std::vector<Arg>& args, unsigned traits) {
     if (!arg.is_tensor()) continue;
     const Tensor& x = arg;
     if (!is_floating(x.dtype) || x.dtype == DType::F64 || x.dtype == target) continue;
+    if (x.grad != Grad::No) builder.storages()[x.storage].cached_by_autocast = true;
     arg = builder.result(builder.read(x), target, copy_strides(x));
   }
 }

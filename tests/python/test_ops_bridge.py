@@ -136,6 +136,8 @@ def test_a_wrong_prediction_becomes_a_break(backend):
         "x[1:, ::2] += x[:-1, ::2]",
         "v = x[at]; at += 1; v, x[at]",
         "gaps.mul_(2); gaps.cumsum(0)",
+        "with torch.no_grad(), torch.autocast('cpu'):\n F.linear(w, param)\n"
+        " param.mul_(2); z = F.linear(w, param)\nz",
     ],
 )
 def test_unusual_aliasing_matches_eager(row, backend):
