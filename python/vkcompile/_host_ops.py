@@ -54,7 +54,7 @@ def has_saved_tensor_hooks() -> bool:
 @functools.cache
 def _purity(name: str) -> Purity:
     packet: Any = getattr(torch.ops.aten, name, None)
-    known = packet.overloads() if isinstance(packet, torch._ops.OpOverloadPacket) else []
+    known = packet.overloads() if hasattr(packet, "overloads") else []
     overloads = [getattr(packet, each) for each in known]
     overloads = [
         op

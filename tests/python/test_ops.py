@@ -84,7 +84,7 @@ F.avg_pool1d(cube, 2), F.adaptive_avg_pool2d(img_cl, 1), F.adaptive_avg_pool2d(i
 NORMALIZATIONS = """
 F.layer_norm(xt, (6,), row, row * 2), F.layer_norm(cube, (4, 6)), F.layer_norm(half, (6,), row)
 F.rms_norm(x, (6,), row), F.rms_norm(xt, (6,), eps=0.1)
-F.group_norm(img, 2, chan, spread), F.group_norm(img_cl, 4)
+F.group_norm(img, 2, chan, spread), F.group_norm(img_cl, 4), F.instance_norm(img_cl, weight=chan)
 F.batch_norm(img_cl, chan, spread, spread, chan), F.batch_norm(x, None, None, training=True)
 F.batch_norm(img, chan, spread, training=True, momentum=0.3)
 """

@@ -94,6 +94,16 @@ Arg group_norm(Builder& b, Args a) {
   return in_suggested_format(b, affine(b, standard, a[2], a[3], channels), input);
 }
 
+Arg instance_norm(Builder& b, Args a) {
+  const Tensor& input = a[0];
+  require(a[5].flag(), "a running statistic is missing");
+  cover_only(input.rank() > 2, "its input has no spatial dimension");
+  check_parameters(input, {input.sizes[1]}, {&a[1], &a[2]});
+  const Value x = b.read_floating(input);
+  const Value standard = standardize(b, x, moments(x, axis_range(2, input.rank())), a[7]);
+  return b.result(affine(b, standard, a[1], a[2], per_channel(input)), input.dtype);
+}
+
 Arg batch_norm(Builder& b, Args a) {
   const Tensor& input = a[0];
   const Shape channels = per_channel(input);
@@ -147,6 +157,10 @@ void add_normalizations(OpTable& table) {
       "batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, "
       "Tensor? running_var, bool training, float momentum, float eps, bool cudnn_enabled)",
       batch_norm);
+  table.add(
+      "instance_norm(Tensor input, Tensor? weight, Tensor? bias, None running_mean, "
+      "None running_var, bool use_input_stats, float momentum, float eps, bool cudnn_enabled)",
+      instance_norm);
 }
 
 }  // namespace vkc::ops
