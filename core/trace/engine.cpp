@@ -89,8 +89,8 @@ class Call {
                                   : "";
     std::shared_ptr<Segment> segment;
     try {
-      segment = record_segment(
-          stack_, {engine_.library(), options.device, options.dynamic, visits.history});
+      segment = record_segment(stack_, {engine_.library(), options.device, options.dynamic,
+                                        visits.history, engine_.journal().torch_compile()});
     } catch (const std::logic_error& error) {
       engine_.journal().note_engine_bug(stack_, error.what());
       return nullptr;

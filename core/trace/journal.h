@@ -6,6 +6,7 @@
 
 #include "core/report/report.h"
 #include "core/trace/segment.h"
+#include "core/trace/torch_compile_log.h"
 
 namespace vkc {
 
@@ -26,6 +27,7 @@ class Journal {
 
   Report report() const;
   const std::vector<std::shared_ptr<GraphEntry>>& graphs() const { return graphs_; }
+  TorchCompileLog& torch_compile() { return torch_compile_; }
   void clear() { *this = {}; }
 
  private:
@@ -40,6 +42,7 @@ class Journal {
   std::map<Key, UncompiledEntry> uncompiled_;
   std::vector<RecompileEntry> recompiles_;
   std::map<SourceLine, size_t> past_limit_;
+  TorchCompileLog torch_compile_;
 };
 
 }  // namespace vkc

@@ -62,6 +62,7 @@ std::shared_ptr<Segment> record_segment(const RealStack& stack, const RecordOpti
         trace(r, interpreter, stack, recent) == Status::Returned ? Exit::Return : Exit::Raise;
     r.stack().slots = {interpreter.outcome()};
   } catch (const Break& reason) {
+    r.torch_compile.note_break(r, reason);
     stop_at(reason);
   } catch (const Cut&) {
     segment->exit = Exit::Cut;

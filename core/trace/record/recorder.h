@@ -5,6 +5,7 @@
 #include "core/trace/interpreter.h"
 #include "core/trace/record/heap.h"
 #include "core/trace/record/history.h"
+#include "core/trace/record/torch_compile_watch.h"
 #include "core/trace/segment.h"
 
 namespace vkc {
@@ -15,6 +16,7 @@ struct RecordOptions {
   // Whether sizes and integers are symbolic: always, never, or once they have changed.
   std::optional<bool> dynamic;
   History& history;
+  TorchCompileLog& torch_compile;
 };
 
 // Traces from the frames' position to the next break, cut or end. Changes no real object.
@@ -63,6 +65,7 @@ class Recorder : public Heap {
   std::unordered_map<Value*, std::vector<Value*>> open_iterators;
   // The setting of `error_on_graph_break`, once the segment has changed it.
   Value* error_on_break = nullptr;
+  TorchCompileWatch torch_compile;
 
  private:
   void use_own_namespace(const Frame& frame);

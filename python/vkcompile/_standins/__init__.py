@@ -17,6 +17,7 @@ from vkcompile import _errors as errors
 from vkcompile import _logs as logs
 from vkcompile import _policy as policy
 from vkcompile import _sources as sources
+from vkcompile import _torch_compile as torch_compile
 from vkcompile._sources import callable_name, describe, make_stub
 from vkcompile._standins import (
     aggregates,
@@ -63,5 +64,6 @@ __all__ = [
     "registry",
     "sources",
     "sys",
+    "torch_compile",
     "types",
 ]

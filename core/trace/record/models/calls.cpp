@@ -88,6 +88,7 @@ bool is_native_method(Recorder& r, Value* callee) {
 }
 
 Value* call(Recorder& r, Value* callee, Args args) {
+  r.torch_compile.note_call(r, callee, args);
   if (const Treatment* treatment = ModelTable::instance().find(callee->ptr())) {
     return call_native(r, r.pin(callee), treatment, args);
   }
