@@ -119,6 +119,7 @@ class GuardText {
         return field == "cell_contents" ? a : a + "." + field;
       }
       case Step::Length: return std::format("len({})", a);
+      case Step::Finalizes: return std::format("hasattr({}, '__del__')", a);
       case Step::TypeOf: return std::format("type({})", a);
       case Step::IsSubtype: return std::format("issubclass({}, {})", a, name(op.b, depth));
       default: return std::format("bool({})", a);

@@ -60,6 +60,7 @@ PyObject* read(Step step, PyObject* a, PyObject* b) {
     case Step::Item: return read_item(a, b);
     case Step::Length: return read_length(a);
     case Step::TypeOf: return PyObject_Type(a);
+    case Step::Finalizes: return PyBool_FromLong(Py_TYPE(a)->tp_finalize != nullptr ? 1 : 0);
     case Step::IsSubtype: return PyBool_FromLong(PyType_IsSubtype(as_type(a), as_type(b)));
     default: return PyBool_FromLong(PyObject_IsTrue(a));
   }

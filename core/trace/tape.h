@@ -23,6 +23,7 @@ enum class Step : uint8_t {
   Length,        // len(a), ignoring overrides
   TypeOf,        // type(a)
   IsSubtype,     // whether a derives from b
+  Finalizes,     // whether a's type has a finalizer
   Truth,         // bool(a), for a built-in type
   Evaluate,      // the value of syms[b]
   Tuple,         // of operands

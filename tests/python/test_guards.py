@@ -169,6 +169,24 @@ def iterators_are_advanced_for_real(compile):
 
 
 @scenario
+def finalizer_runs_when_a_reference_is_overwritten(compile):
+    log = []
+
+    class Noisy:
+        def __del__(self):
+            log.append("gone")
+
+    def fn(owner):
+        owner.part = None
+        before = len(log)
+        owner.parts.clear()
+        return before, len(log)
+
+    fn = compile(fn)
+    return [fn(types.SimpleNamespace(part=kind(), parts=[kind()])) for kind in (object, Noisy, Noisy)]
+
+
+@scenario
 def module_is_reconfigured(compile):
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Tanh())

@@ -75,6 +75,13 @@ bool needs_finalizing(Value* object) {
   return object->is_real() && nb::getattr(object->object, name, Py_False).is(Py_True);
 }
 
+void note_displaced(Recorder& r, Value* object) {
+  if (object->is_real() && r.is(r.read(Step::Finalizes, object), Py_True) &&
+      !r.library().is_tensor_type(r.type_of(object))) {
+    r.finalizable.push_back(r.canonical(object));
+  }
+}
+
 FinalizerWatch::FinalizerWatch(Recorder& r) : r_(r) {
   for (Value* value : r.stack().slots) {
     PyTypeObject* type = Py_TYPE(value->ptr());

@@ -10,6 +10,9 @@ bool is_reachable(Recorder& r, Value* target);
 // Whether dropping the object would run any code.
 bool needs_finalizing(Value* object);
 
+// Call when a real object is about to lose a reference that the frames do not hold.
+void note_displaced(Recorder& r, Value* object);
+
 // CPython runs `__del__`, or a generator's `finally`, as the last reference goes. Ending the
 // segment at that point lets the real object be released at the right moment.
 class FinalizerWatch {

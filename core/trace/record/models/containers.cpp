@@ -117,6 +117,11 @@ Value* run_on_shadow(Recorder& r, PyObject* method, std::string_view roles, bool
     converted.push_back(shadow_argument(r, roles[i - 1], self, arguments[i]));
     if (!converted.back().is_valid()) return nullptr;
   }
+  if (mutates && self->is_real() && !self->mutated) {
+    for (Value* item : elements(r, self)) {
+      note_displaced(r, PyDict_Check(self->ptr()) ? dict_get(r, self, item) : item);
+    }
+  }
   if (mutates) will_change(r, self);
   const nb::object result = nb::steal(PyObject_Vectorcall(
       method, reinterpret_cast<PyObject**>(converted.data()), args.size(), args.keywords));

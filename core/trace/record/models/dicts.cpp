@@ -3,6 +3,7 @@
 
 #include <format>
 
+#include "core/trace/record/finalizers.h"
 #include "core/trace/record/models/models.h"
 
 namespace vkc {
@@ -67,7 +68,9 @@ void write_entry(Recorder& r, std::vector<Value*> arguments) {
   Value* key = arguments[1];
   const bool storing = arguments.size() == 3;
   const nb::object shadowed = dict->shadow.is_valid() ? shadow_key(r, key) : nb::object();
-  if (!shadowed.is_valid()) real_key(r, key);
+  if (Value* real = dict->is_real() ? real_key(r, key) : nullptr) {
+    note_displaced(r, r.read(Step::DictGet, dict, real));
+  }
 
   // Replacing a value upsets only an iterator that has already copied the values.
   const auto open = r.open_iterators.find(dict);

@@ -2,6 +2,7 @@
 
 #include <format>
 
+#include "core/trace/record/finalizers.h"
 #include "core/trace/record/models/models.h"
 
 namespace vkc {
@@ -79,6 +80,7 @@ void set_field(Recorder& r, Value* object, PyObject* descriptor, Value* value) {
     object->fields.push_back(assigned);
   }
   if (object->is_real()) {
+    note_displaced(r, r.read(Step::Field, object, r.constant(descriptor)));
     object->mutated = true;
     r.add_effect(r.constant(known<"intrinsics.write_field">()),
                  {object, r.constant(descriptor), value});
