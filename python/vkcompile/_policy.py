@@ -117,7 +117,7 @@ _TORCH_RULES: Rules = {
         ],
         markers.is_compiling,
     ),
-    **dict.fromkeys(["compiler:is_exporting", "jit/_trace:is_tracing"]),
+    **dict.fromkeys(["compiler:is_exporting", "jit:annotate", "jit/_trace:is_tracing"]),
     **dict.fromkeys(
         [
             "_tensor_str",

@@ -183,7 +183,9 @@ def finalizer_runs_when_a_reference_is_overwritten(compile):
         return before, len(log)
 
     fn = compile(fn)
-    return [fn(types.SimpleNamespace(part=kind(), parts=[kind()])) for kind in (object, Noisy, Noisy)]
+    return [
+        fn(types.SimpleNamespace(part=kind(), parts=[kind()])) for kind in (object, Noisy, Noisy)
+    ]
 
 
 @scenario

@@ -1,5 +1,6 @@
 """One break splits the work in two, wherever it is, and the program cannot tell."""
 
+import itertools
 import logging
 import os
 import sys
@@ -181,6 +182,20 @@ def test_generator_left_half_way_is_finalised():
     assert (next(stream).item(), log) == (2, [])
     del stream
     assert log == ["closed"]
+
+
+def test_iterators_that_the_program_keeps_are_the_native_ones():
+    def fn(owner):
+        owner.append(itertools.count(3))
+        made = zip("ab", "cd"), map(abs, [-1, 2]), filter(None, [1, 2]), enumerate("ab")
+        made += (reversed([1, 2]), itertools.repeat(0, 2), *owner)
+        for iterator in made:
+            next(iterator)
+        return made
+
+    got, expected = vkcompile.compile(fn, backend="eager")([]), fn([])
+    assert reasons() == []
+    assert [(type(each), next(each)) for each in got] == [(type(e), next(e)) for e in expected]
 
 
 def test_endless_recursion_is_a_recursion_error():

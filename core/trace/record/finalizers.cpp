@@ -62,6 +62,32 @@ std::optional<size_t> find_anchor(Recorder& r, Value* target) {
   return std::nullopt;
 }
 
+// Whether releasing the object may run code: its own, or that of something only it refers to.
+class ReleaseScan {
+ public:
+  explicit ReleaseScan(const TensorLibrary& library) : library_(library) {}
+
+  bool runs_code(PyObject* object) {
+    PyTypeObject* type = Py_TYPE(object);
+    if (library_.is_tensor_type(type) || PyType_Check(object) || --budget_ < 0) return false;
+    if (type->tp_finalize != nullptr) return true;
+    return PyObject_IS_GC(object) != 0 && type->tp_traverse(object, visit, this) == kFound;
+  }
+
+ private:
+  static constexpr int kFound = 1;
+  static constexpr int kGaveUp = 2;
+
+  static int visit(PyObject* child, void* self) {
+    auto& scan = *static_cast<ReleaseScan*>(self);
+    if (Py_REFCNT(child) == 1 && scan.runs_code(child)) return kFound;
+    return --scan.budget_ < 0 ? kGaveUp : 0;
+  }
+
+  const TensorLibrary& library_;
+  int budget_ = 64;
+};
+
 }  // namespace
 
 bool is_reachable(Recorder& r, Value* target) { return find_anchor(r, target).has_value(); }
@@ -84,8 +110,10 @@ void note_displaced(Recorder& r, Value* object) {
 
 FinalizerWatch::FinalizerWatch(Recorder& r) : r_(r) {
   for (Value* value : r.stack().slots) {
-    PyTypeObject* type = Py_TYPE(value->ptr());
-    if (type->tp_finalize != nullptr && !r.library().is_tensor_type(type)) {
+    // A slot and its Value hold two references. An object with many more will outlive the segment.
+    const bool may_die =
+        Py_REFCNT(value->ptr()) <= 2 || Py_TYPE(value->ptr())->tp_finalize != nullptr;
+    if (may_die && !value->frozen && ReleaseScan(r.library()).runs_code(value->ptr())) {
       r.finalizable.push_back(r.canonical(value));
     }
   }

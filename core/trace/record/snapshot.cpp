@@ -13,6 +13,8 @@ class Builder {
 
   void finish() {
     for (const Effect& effect : r_.effects()) perform(effect);
+    create_visible_slots();
+    visible_ = false;
     for (Value* slot : r_.stack().slots) segment_.slots.push_back(create(slot));
     for (Value* object : r_.finalizable) {
       if (needs_finalizing(object)) create(object);
@@ -24,6 +26,32 @@ class Builder {
   }
 
  private:
+  void create_visible_slots() {
+    const Stack<Value*>& stack = r_.stack();
+    auto frame = stack.frames.rbegin();
+    for (size_t i = stack.slots.size(); i-- > 0;) {
+      while (frame != stack.frames.rend() && frame->base > i) ++frame;
+      const bool hidden = frame != stack.frames.rend() && frame->code->origin == Origin::Engine;
+      if (!hidden) create(stack.slots[i]);
+    }
+    fill_all();
+  }
+
+  // An imitation that the program could inspect is built as the native iterator that it stood for.
+  bool create_native(Value* imitation) {
+    PyObject* maker = find_in_type(imitation->type, interned<"_as_native">());
+    if (!visible_ || imitation->anonymous || maker == nullptr) return false;
+    std::vector<Value*> state;
+    for (PyObject* name : tuple_items(find_in_type(imitation->type, interned<"__slots__">()))) {
+      const auto found = std::ranges::find(imitation->fields, name, &Field::name);
+      if (found == imitation->fields.end()) return false;
+      state.push_back(found->value);
+    }
+    imitation->reg = call(r_.constant(maker), state);
+    filled_.insert(imitation);
+    return true;
+  }
+
   Reg call(Value* callee, Values arguments) {
     const bool builds_tuple = callee->ptr() == known<"instructions.build_tuple">();
     std::vector<Reg> operands;
@@ -51,7 +79,7 @@ class Builder {
       value->reg = r_.new_register();
       outputs_.push_back(*value->tensor);
       segment_.outputs.push_back(value->reg);
-    } else {
+    } else if (!create_native(value)) {
       if (const Cursor* cursor = value->cursor) {
         // An iterator over a dict or set notes its size when it is made.
         if (cursor->container != nullptr) fill(cursor->container);
@@ -59,6 +87,7 @@ class Builder {
       }
       value->reg = call(value->maker, value->parts);
     }
+    if (!visible_ && value->type != &PyTuple_Type) value->anonymous = true;  // for its own parts
     unfilled_.push_back(value);
     return value->reg;
   }
@@ -74,12 +103,14 @@ class Builder {
   void fill(Value* value) {
     if (value->is_real() || !filled_.insert(value).second) return;
     create(value);
+    const bool was_visible = std::exchange(visible_, visible_ && !value->anonymous);
     for (const Field& field : value->fields) {
       if (field.setter == nullptr) continue;
       call(known<"intrinsics.write_field">(), {value, r_.constant(field.setter), field.value});
     }
     if (value->attributes != nullptr) create(value->attributes);
     if (value->shadow.is_valid()) fill_container(value);
+    visible_ = was_visible;
   }
 
   void fill_container(Value* value) {
@@ -112,6 +143,8 @@ class Builder {
   std::vector<Value*> unfilled_, iterators_;
   std::unordered_set<Value*> filled_;
   std::vector<TensorId> outputs_;
+  // Whether the program can get at the objects now being built.
+  bool visible_ = true;
 };
 
 }  // namespace

@@ -49,6 +49,8 @@ struct Value {
   // So is everything that can be read from it.
   bool frozen = false;
   bool mutated = false;
+  // An iterator that only a `for` loop holds, so that the program never sees it.
+  bool anonymous = false;
   // Real values only: set once guarded.
   PyTypeObject* type = nullptr;
 

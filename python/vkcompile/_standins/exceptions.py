@@ -150,11 +150,13 @@ def _with_traceback(self: BaseException, traceback: Any) -> BaseException:
 
 @replaces(BaseException.add_note)
 def _add_note(self: BaseException, note: Any) -> None:
-    if not isinstance(note, str):
+    notes = getattr(self, "__notes__", None)
+    if not isinstance(note, str) or (notes is not None and type(notes) is not list):
         untraced(RAISES, BaseException.add_note, self, note)
-    if not hasattr(self, "__notes__"):
-        self.__notes__ = []
-    self.__notes__.append(note)
+    elif notes is None:
+        self.__notes__ = [note]
+    else:
+        notes.append(note)
 
 
 @replaces(BaseExceptionGroup.__new__)
@@ -196,10 +198,12 @@ def _subset(group: Group, members: list[BaseException]) -> Group | None:
     if not members:
         return None
     subset = group.derive(members)
+    if not isinstance(subset, BaseExceptionGroup):
+        raise TypeError("derive must return an instance of BaseExceptionGroup")
     subset.__traceback__ = group.__traceback__
     subset.__context__ = group.__context__
     subset.__cause__ = group.__cause__
-    if hasattr(group, "__notes__"):
+    if isinstance(getattr(group, "__notes__", None), (list, tuple)):
         subset.__notes__ = list(group.__notes__)
     return subset
 

@@ -74,7 +74,7 @@ class generator(Imitation, of=GeneratorType):
             error = (
                 value if isinstance(value, error) else error() if value is None else error(value)
             )
-        elif not isinstance(error, BaseException):
+        if not isinstance(error, BaseException):
             raise TypeError(
                 "exceptions must be classes or instances deriving from BaseException,"
                 f" not {type(error).__name__}"

@@ -86,6 +86,11 @@ def called_by_user() -> bool:
     return False
 
 
+def fresh_iterator(iterator: Any) -> Any:
+    """Marks the result of a stand-in that is about to return it."""
+    return iterator
+
+
 def exact_type(value: object) -> Any:
     return type(value)
 

@@ -12,14 +12,21 @@ from vkcompile._standins.intrinsics import (
     RAISES,
     Imitation,
     call_special,
+    fresh_iterator,
+    guarded,
     special,
     untraced,
 )
 from vkcompile._standins.registry import Function, replaces
 
 
-def _imitation[T: type](imitation: T) -> T:
-    replaces(imitation._imitates)(lambda *args, **kwargs: imitation(*args, **kwargs))  # type: ignore[attr-defined]  # noqa: PLW0108
+def _imitation(imitation: Any) -> Any:
+    """Registers an iterator class. Its `_as_native` makes the real thing from its slots."""
+
+    @replaces(imitation._imitates)
+    def create(*args: Any, **kwargs: Any) -> Any:
+        return fresh_iterator(imitation(*args, **kwargs))
+
     return imitation
 
 
@@ -33,6 +40,7 @@ class _Iterator(Imitation, of=object):
 @_imitation
 class _Zip(_Iterator, of=zip):
     __slots__ = ("_sources", "_strict")
+    _as_native = staticmethod(lambda sources, strict: zip(*sources, strict=strict))
 
     def __init__(self, *sources: Any, strict: bool = False) -> None:
         self._sources, self._strict = tuple([iter(source) for source in sources]), strict
@@ -61,6 +69,7 @@ class _Zip(_Iterator, of=zip):
 @_imitation
 class _Map(_Iterator, of=map):
     __slots__ = ("_function", "_sources")
+    _as_native = staticmethod(lambda function, sources: map(function, *sources))
 
     def __init__(self, function: Function, source: Any, /, *sources: Any) -> None:
         self._function, self._sources = function, tuple([iter(each) for each in (source, *sources)])
@@ -72,6 +81,7 @@ class _Map(_Iterator, of=map):
 @_imitation
 class _Filter(_Iterator, of=filter):
     __slots__ = ("_source", "_test")
+    _as_native = staticmethod(lambda source, test: filter(test, source))
 
     def __init__(self, test: Function | None, source: Any, /) -> None:
         self._test, self._source = bool if test is None else test, iter(source)
@@ -83,9 +93,24 @@ class _Filter(_Iterator, of=filter):
                 return item
 
 
+def _register_native(native: Any, imitation: Any) -> None:
+    """These keep all their state in their sources, so an imitation can take one step for them."""
+
+    @replaces(native.__next__)
+    def step(self: Any) -> Any:
+        _, parts, *strict = guarded(native.__reduce__, self)
+        return next(imitation(*parts, strict=True) if strict else imitation(*parts))
+
+
+_register_native(zip, _Zip)
+_register_native(map, _Map)
+_register_native(filter, _Filter)
+
+
 @_imitation
 class _Enumerate(_Iterator, of=enumerate):
     __slots__ = ("_next", "_source")
+    _as_native = staticmethod(lambda start, source: enumerate(source, start))
 
     def __init__(self, iterable: Any, start: int = 0) -> None:
         self._next, self._source = operator.index(start), iter(iterable)
@@ -98,6 +123,12 @@ class _Enumerate(_Iterator, of=enumerate):
 
 class _Reversed(_Iterator, of=reversed):
     __slots__ = ("_left", "_sequence")
+
+    @staticmethod
+    def _as_native(left: int, sequence: Any) -> Any:
+        native: Any = reversed(sequence)
+        native.__setstate__(left - 1)
+        return native
 
     def __init__(self, sequence: Any) -> None:
         self._sequence, self._left = sequence, len(sequence)
@@ -116,7 +147,7 @@ def _reversed(sequence: Any, /) -> Any:
     if method is None or (method is ABSENT and special(sequence, "__getitem__") is ABSENT):
         return untraced(RAISES, reversed, sequence)
     if method is ABSENT or method is list.__reversed__:
-        return _Reversed(sequence)
+        return fresh_iterator(_Reversed(sequence))
     return iter(sequence[::-1]) if type(sequence) is range else call_special(method, sequence)
 
 
@@ -133,7 +164,9 @@ def _generated(native: Any) -> Any:
             return next(self._items)
 
     def register(start: Function, *keys: object) -> Function:
-        replaces(*keys or (native,))(lambda *args, **kwargs: Generated(start(*args, **kwargs)))
+        replaces(*keys or (native,))(
+            lambda *args, **kwargs: fresh_iterator(Generated(start(*args, **kwargs)))
+        )
         return start
 
     return register
@@ -155,17 +188,38 @@ _generated(itertools.compress)(
 )
 
 
-@_generated(itertools.count)
-def _count(start: Any = 0, step: Any = 1) -> Any:
-    while True:
-        yield start
-        start = start + step
+@_imitation
+class _Count(_Iterator, of=itertools.count):
+    __slots__ = ("_next", "_step")
+    _as_native = itertools.count
+
+    def __init__(self, start: Any = 0, step: Any = 1) -> None:
+        if type(start) is not int or type(step) is not int:
+            untraced(OPAQUE, itertools.count, start, step)  # it raises unless they are numbers
+        self._next, self._step = start, step
+
+    def __next__(self) -> Any:
+        value = self._next
+        self._next = value + self._step
+        return value
 
 
-@_generated(itertools.repeat)
-def _repeat(object: Any, times: int | None = None) -> Any:  # noqa: A002 (the native name)
-    while times is None or (times := times - 1) >= 0:
-        yield object
+@_imitation
+class _Repeat(_Iterator, of=itertools.repeat):
+    __slots__ = ("_item", "_left")
+    _as_native = staticmethod(
+        lambda item, left: itertools.repeat(item) if left is None else itertools.repeat(item, left)
+    )
+
+    def __init__(self, object: Any, times: Any = ABSENT) -> None:
+        self._item, self._left = object, None if times is ABSENT else operator.index(times)
+
+    def __next__(self) -> Any:
+        if self._left is not None:
+            if self._left <= 0:
+                raise StopIteration
+            self._left -= 1
+        return self._item
 
 
 def _on_iterator(native: Any) -> Any:

@@ -41,7 +41,6 @@ PASSIVE_TYPES = (
     types.CellType,
     types.MethodType,
     types.CodeType,
-    property,
     types.BuiltinFunctionType,
     types.MethodDescriptorType,
     types.WrapperDescriptorType,

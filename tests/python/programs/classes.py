@@ -336,4 +336,7 @@ def finalizers_run_in_order(x):
     del noisy
     log.append("after")
     Noisy(log)
+    several = [Noisy(log), Noisy(log)]
+    step()
+    del several
     return list(log)

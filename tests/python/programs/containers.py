@@ -194,9 +194,9 @@ def dict_changes_during_a_loop(x):
 
 def iteration_tools(x):
     it = itertools
+    step()
     counter = it.count(10, 5)
     next(counter)
-    step()
     return [
         list(each)
         for each in (

@@ -110,6 +110,7 @@ Value* from_shadow(Recorder& r, Value* self, const nb::object& result) {
 Value* run_on_shadow(Recorder& r, PyObject* method, std::string_view roles, bool mutates,
                      Args args) {
   if (args.all.size() > roles.size() + 1) return nullptr;
+  if (PyDescr_TYPE(method) == &PyDict_Type && r.is_instance(args[0], &PyODict_Type)) return nullptr;
   Value* self = r.canonical(args[0]);
   std::vector<Value*> arguments(args.all.begin(), args.all.end());
   std::vector<nb::object> converted{nb::borrow(shadow_of(r, self))};

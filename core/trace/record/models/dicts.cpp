@@ -188,8 +188,15 @@ void dict_delete(Recorder& r, Value* dict, Value* key) { write_entry(r, {dict, k
 void add_dict_models(ModelTable& table) {
   table.add("dict.__getitem__", get_item);
   for (PyTypeObject* type : {&PyDict_Type, &PyODict_Type}) {
-    table.add(type, "__setitem__", set_item);
-    table.add(type, "__delitem__", delete_item);
+    // A plain dict's methods would put an OrderedDict out of step with its order.
+    const auto for_own_kind = [type](Value* (*model)(Recorder&, Args)) {
+      return [=](Recorder& r, Args args) {
+        const bool ordered = r.is_instance(args[0], &PyODict_Type);
+        return ordered == (type == &PyODict_Type) ? model(r, args) : nullptr;
+      };
+    };
+    table.add(type, "__setitem__", for_own_kind(set_item));
+    table.add(type, "__delitem__", for_own_kind(delete_item));
   }
   table.add("dict.get", [](Recorder& r, Args args) -> Value* {
     if (!args.between(2, 3)) return nullptr;

@@ -104,7 +104,8 @@ Value* read_descriptor(Recorder& r, Value* object, PyObject* descriptor) {
   if (owner == &PyBaseObject_Type && name == interned<"__class__">()) {
     return r.constant(r.type_of(object));
   }
-  if (name == interned<"__dict__">() && owner != &PyType_Type && has_instance_dict(owner)) {
+  if (name == interned<"__dict__">() && has_instance_dict(owner) &&
+      !r.is_instance(object, &PyType_Type)) {
     return attributes_of(r, object);
   }
   if (r.library().claims(descriptor) && !r.is_scalar(object)) {

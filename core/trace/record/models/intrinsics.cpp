@@ -16,6 +16,15 @@ Origin caller_origin(Recorder& r) {
   return Origin::User;
 }
 
+// The top frame is about to return a new iterator. See whether its caller starts a loop over it.
+Value* fresh_iterator(Recorder& r, Args args) {
+  const std::vector<Frame>& frames = r.stack().frames;
+  if (frames.size() >= 2 && !args[0]->is_real()) {
+    args[0]->anonymous = (&frames.end()[-2].instruction())[1].operand == known<"iter">();
+  }
+  return args[0];
+}
+
 // untraced(kind, function, *args)
 Value* untraced(Recorder& r, Args args) {
   const std::string name = args[1]->is_real() ? callable_name(args[1]->ptr()) : r.describe(args[1]);
@@ -71,6 +80,7 @@ void add_intrinsic_models(ModelTable& table) {
     return args[0]->is_real() ? r.compute(known<"intrinsics.parts_of">(), {args[0]})
                               : r.tuple(args[0]->parts);
   });
+  table.add("intrinsics.fresh_iterator", fresh_iterator);
   table.add("intrinsics.called_by_user",
             [](Recorder& r, Args /*args*/) { return r.boolean(caller_origin(r) == Origin::User); });
   table.add("intrinsics.error_on_break",

@@ -106,7 +106,7 @@ Value* next(Recorder& r, Args args) {
   }
   Value* method = r.special(args[0], interned<"__next__">());
   if (method == nullptr) leave_error_to_cpython(r.describe(args[0]) + " is not an iterator");
-  if (is_native_method(r, method)) {
+  if (is_native_method(r, method) && ModelTable::instance().find(r.pin(method)) == nullptr) {
     throw Break{BreakKind::OpaqueIterator, std::format("next() on {}", r.describe(args[0]))};
   }
   return args.size() == 1 ? call_special(r, method, args) : nullptr;
