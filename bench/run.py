@@ -2,9 +2,10 @@
 
 import argparse
 
+import capture
 import kernels
 
-GROUPS = {"kernels": kernels.rows}
+GROUPS = {"kernels": kernels.rows, "capture": capture.rows}
 
 
 def main() -> int:

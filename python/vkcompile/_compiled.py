@@ -60,7 +60,7 @@ def _delegated(name: str) -> Any:
 
 
 class CompiledModule(torch.nn.Module):
-    """Shares all of a module's state, so that its parameters, hooks and keys are the module's own."""
+    """Shares a module's state, so that its parameters, hooks and keys are the module's own."""
 
     __slots__ = ("_compiled", "_orig_mod")
     _compiled: CompiledFunction
@@ -72,7 +72,7 @@ class CompiledModule(torch.nn.Module):
         object.__setattr__(self, "__dict__", compiled._target.__dict__)
 
     # As properties these leave no frame of their own in a traceback.
-    __call__ = forward = property(lambda self: self._compiled)  # type: ignore[assignment]
+    __call__ = forward = property(lambda self: self._compiled)
     state_dict, load_state_dict = _delegated("state_dict"), _delegated("load_state_dict")
 
     def train(self, mode: bool = True) -> "CompiledModule":

@@ -47,6 +47,7 @@ class Builder {
       if (found == imitation->fields.end()) return false;
       state.push_back(found->value);
     }
+    for (Value* part : state) fill(part);  // `reversed` notes its sequence's length
     imitation->reg = call(r_.constant(maker), state);
     filled_.insert(imitation);
     return true;

@@ -1,6 +1,6 @@
 """Functions that consume an iterable: `sum`, `max`, `sorted` and the like."""
 
-import _collections
+import _collections  # type: ignore[import-not-found]
 import functools
 import math
 import operator
@@ -12,7 +12,7 @@ from vkcompile._standins.registry import Function, pure, replaces
 
 @replaces(any)
 def _any(items: Any, /) -> bool:
-    for item in items:  # noqa: SIM110
+    for item in items:
         if item:
             return True
     return False
@@ -20,7 +20,7 @@ def _any(items: Any, /) -> bool:
 
 @replaces(all)
 def _all(items: Any, /) -> bool:
-    for item in items:  # noqa: SIM110
+    for item in items:
         if not item:
             return False
     return True
@@ -33,7 +33,8 @@ def _is_number(value: object) -> bool:
 @replaces(sum)
 def _sum(items: Any, /, start: Any = 0) -> Any:
     # The native `sum` compensates for rounding, so it gets the numbers that come first.
-    rest, numbers = iter(items), []
+    rest = iter(items)
+    numbers: list[Any] = []
     if isinstance(start, (str, bytes, bytearray)):
         untraced(RAISES, sum, (), start)
     if _is_number(start):

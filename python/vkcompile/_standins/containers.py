@@ -22,7 +22,7 @@ from vkcompile._standins.registry import Function, replaces
 
 
 def _listed(items: Any) -> list[Any]:
-    return [item for item in items]  # noqa: C416 (`list` would come back here)
+    return [item for item in items]  # `list` would come back here
 
 
 @replaces(list)
@@ -147,7 +147,7 @@ def _register_sequence_comparison(kind: Any, name: str) -> None:
             return NotImplemented
         if not (stops_on_length and len(self) != len(other)):
             for mine, theirs in zip(kind.__iter__(self), kind.__iter__(other), strict=False):
-                if mine is not theirs and not mine == theirs:  # noqa: SIM201 (`!=` is another method)
+                if mine is not theirs and not mine == theirs:  # `!=` is another method
                     return name == "ne" if is_equality else compare(mine, theirs)
         return compare(len(self), len(other))
 
@@ -179,7 +179,7 @@ def _copy_entries(
         else:
             for pair in source:
                 if not isinstance(pair, (tuple, list)) or len(pair) != 2:
-                    [pair] = untraced(OPAQUE, dict, [pair]).items()  # noqa: PLW2901
+                    [pair] = untraced(OPAQUE, dict, [pair]).items()
                 store(target, pair[0], pair[1])
 
 
@@ -308,7 +308,7 @@ for _owner in (dict, OrderedDict):
     for _method in (_owner.keys, _owner.values, _owner.items):
         _register_view(_method)
 
-_KEYS, _VALUES, _ITEMS = (type(view) for view in ({}.keys(), {}.values(), {}.items()))
+_KEYS, _VALUES, _ITEMS = (type(getattr({}, view)()) for view in ("keys", "values", "items"))
 
 
 @replaces(_KEYS.__len__, _VALUES.__len__, _ITEMS.__len__)

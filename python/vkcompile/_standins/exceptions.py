@@ -26,7 +26,8 @@ def _instance_of(kind: Any) -> Any:
     error = kind()
     if not _is_exception(error):
         raise TypeError(
-            f"calling {kind!r} should have returned an instance of BaseException, not {type(error)!r}"
+            f"calling {kind!r} should have returned an instance of BaseException,"
+            f" not {type(error)!r}"
         )
     return error
 
@@ -260,7 +261,7 @@ def _leaves(error: Any) -> list[BaseException]:
 
 
 def regroup(original: Any, outcomes: list[Any]) -> Any:
-    """What a `try` with `except*` clauses raises, given what each clause raised and what none took."""
+    """What a `try` raises, given what each `except*` clause raised and what none of them took."""
     if not derives(exact_type(original), BaseExceptionGroup):
         return outcomes[0] if outcomes else None
     raised: list[BaseException] = []

@@ -146,7 +146,7 @@ def merge_keywords(source: Any, target: Namespace, second_slot: Any, first_slot:
         raise TypeError(
             f"{_call_label(callee)} argument after ** must be a mapping, not {type_name(source)}"
         )
-    for name in source.keys():  # noqa: SIM118 (a mapping need not be iterable)
+    for name in source.keys():  # a mapping need not be iterable
         if name in target:
             raise TypeError(
                 f"{_call_label(callee)} got multiple values for keyword argument '{name}'"

@@ -63,7 +63,7 @@ class Imitation:
         cls.__name__, cls.__qualname__, cls.__module__ = of.__name__, of.__qualname__, of.__module__
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return self._imitates
 
 
@@ -129,5 +129,5 @@ def parts_of(native: Any) -> Any:
 def iterate_copy(
     container: object, source: object, start: Function, part: int, kind: type
 ) -> Iterator[Any]:
-    """`start(source)`, which has type `kind` and gives the container's keys (0), values or pairs."""
+    """`start(source)`, of type `kind`, which gives the container's keys (0), values or pairs."""
     return start(source)  # type: ignore[no-any-return]

@@ -19,7 +19,7 @@ from vkcompile._standins.intrinsics import (
 )
 from vkcompile._standins.registry import replaces
 
-_SEQUENCES = ([], (), range(0), range(2**64), "a", "\xe9", b"")
+_SEQUENCES: tuple[Any, ...] = ([], (), range(0), range(2**64), "a", "\xe9", b"")
 _SEQUENCE_ITERATORS = {type(iter(sequence)) for sequence in _SEQUENCES}
 # The iterators that the engine models.
 CURSOR_TYPES = set(_SEQUENCE_ITERATORS)

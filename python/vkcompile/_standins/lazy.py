@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import operator
+from collections.abc import Callable
 from typing import Any, Self
 
 from vkcompile._standins.intrinsics import (
@@ -151,7 +152,7 @@ def _reversed(sequence: Any, /) -> Any:
     return iter(sequence[::-1]) if type(sequence) is range else call_special(method, sequence)
 
 
-def _generated(native: Any) -> Any:
+def _generated(native: Any) -> Callable[..., Function]:
     """Registers a function that checks the arguments of `native` and returns a generator."""
 
     class Generated(_Iterator, of=native):
@@ -222,7 +223,7 @@ class _Repeat(_Iterator, of=itertools.repeat):
         return self._item
 
 
-def _on_iterator(native: Any) -> Any:
+def _on_iterator(native: Any) -> Callable[[Function], Function]:
     """For a generator function whose first argument must be turned into an iterator at once."""
     return lambda run: _generated(native)(
         lambda iterable, *args, **kwargs: run(iter(iterable), *args, **kwargs)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from vkcompile._standins.intrinsics import ABSENT, exact_type
+from vkcompile._standins.intrinsics import ABSENT, exact_type, type_name
 
 _SEQUENCE, _MAPPING, _MATCHES_ITSELF = 1 << 5, 1 << 6, 1 << 22
 
@@ -41,7 +41,7 @@ def match_class(
         itself = positional is None and kind.__flags__ & _MATCHES_ITSELF
         if positional is not None and type(positional) is not tuple:
             raise TypeError(
-                f"{kind.__name__}.__match_args__ must be a tuple (got {type(positional).__name__})"
+                f"{kind.__name__}.__match_args__ must be a tuple (got {type_name(positional)})"
             )
         allowed = 1 if itself else len(positional or ())
         if count > allowed:

@@ -156,7 +156,8 @@ def _register_comparison(stem: str, symbol: str, mirror: str) -> None:
         if stem == mirror:
             return (left is right) == (stem == "eq")
         raise TypeError(
-            f"'{symbol}' not supported between instances of '{type_name(left)}' and '{type_name(right)}'"
+            f"'{symbol}' not supported between instances of"
+            f" '{type_name(left)}' and '{type_name(right)}'"
         )
 
 
@@ -198,7 +199,7 @@ def _truth(value: object, /) -> Any:
 
 @replaces(operator.not_)
 def _not(value: object, /) -> bool:
-    return False if value else True  # noqa: SIM211 (`not` would come back here)
+    return False if value else True  # `not` would come back here
 
 
 @replaces(len)
@@ -213,7 +214,7 @@ def _len(value: Any, /) -> Any:
 
 
 def is_among(item: object, items: Any) -> bool:
-    for other in items:  # noqa: SIM110 (a generator is slower to trace)
+    for other in items:  # a generator is slower to trace
         if other is item or other == item:
             return True
     return False

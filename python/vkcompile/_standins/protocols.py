@@ -1,6 +1,6 @@
 """Objects: construction, attributes, classes and calls."""
 
-import _abc
+import _abc  # type: ignore[import-not-found]
 import functools
 import operator
 from types import GenericAlias, ModuleType, SimpleNamespace, UnionType
@@ -110,7 +110,7 @@ def _check_by_hook(native: Function, hook: str, subject: Any, kinds: Any) -> boo
     if exact_type(kinds) is UnionType:
         kinds = kinds.__args__
     if derives(exact_type(kinds), tuple):
-        for kind in kinds:  # noqa: SIM110 (a generator is slower to trace)
+        for kind in kinds:  # a generator is slower to trace
             if native(subject, kind):
                 return True
         return False
@@ -183,7 +183,7 @@ def _is_not_equal(self: object, other: object) -> Any:
     return equal if equal is NotImplemented else not equal
 
 
-@replaces(object.__lt__, object.__le__, object.__gt__, object.__ge__)
+@replaces(*[vars(object)[name] for name in ("__lt__", "__le__", "__gt__", "__ge__")])
 def _is_unordered(self: object, other: object) -> Any:
     return NotImplemented
 

@@ -91,7 +91,7 @@ def replaces[F: Function](*natives: object) -> Callable[[F], F]:
 
 
 def pure[F: Function](function: F) -> F:
-    """Marks a helper that is never traced: it runs whole on plain data, and is otherwise a break."""
+    """Marks a helper that runs whole on plain data, and is otherwise a break."""
     PURE.append(function)
     return function
 

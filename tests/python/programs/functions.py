@@ -62,7 +62,7 @@ def globals_written_and_deleted(x):
     step()
     seen = scratch
     del scratch
-    return seen, outcome(lambda: scratch)
+    return seen, outcome(lambda: scratch)  # noqa: F821
 
 
 def unbound_variables(x):
@@ -74,7 +74,7 @@ def unbound_variables(x):
 
     def free():
         def read():
-            return z
+            return z  # noqa: F821
 
         z = 1
         del z
@@ -136,7 +136,8 @@ def strings(x):
     name, width = "loss", 7
     step()
     return (
-        f"{name!r:>{width}} {x.shape[0]:03d} {1.5:.2f} {x.dtype} {tuple(x.shape)} {x.shape} {name=}",
+        f"{name!r:>{width}} {x.shape[0]:03d} {1.5:.2f}",
+        f"{x.dtype} {tuple(x.shape)} {x.shape} {name=}",
         "%s-%d" % (name, 3),
         "{} {k}".format(1, k=[2]),
         "-".join(str(n) for n in x.shape),
