@@ -5,6 +5,7 @@ stop up the call stack: TorchDynamo gives up inlining, breaks at the call, and c
 by itself, so one cause costs every caller a graph.
 """
 
+import gc
 import inspect
 import itertools
 import linecache
@@ -26,6 +27,7 @@ from vkcompile._torch_compile_rules import Cause, Rule, Verdict
 WATCHED = rules.WATCHED
 
 _KIND_NAMES = {number: name for name, number in BREAK_KINDS.items()}
+_REFUSED_OP = ("TensorToPython", "UnknownTensorOp", "OperationRaises")
 _ROOTS = {
     os.path.dirname(torch.__file__): "torch",
     os.path.dirname(__file__): "vkcompile",
@@ -45,7 +47,7 @@ _NATIVE_FUNCTIONS = {
 }
 _ITEMS_SEARCHED = 8
 # How the tracer describes one.
-_TENSOR = re.compile(r"\w+\[.*\]")
+_TENSOR = re.compile(r"(computed )?\w+\[.*\]")
 _NUMPY_TO_NUMBER = re.compile(r"numpy\.\w+\.(__float__|__int__|item)")
 
 _OBSTACLES = {
@@ -143,7 +145,9 @@ def watches(code: types.CodeType) -> bool:
 def holds_tensor(value: Any, depth: int = 3) -> bool:
     kind = type(value)
     if issubclass(kind, tuple):
-        items = tuple.__iter__(value)
+        items: Iterator[Any] = tuple.__iter__(value)
+    elif kind is types.CellType:
+        items = iter(gc.get_referents(value))
     elif kind is list or kind is dict:
         items = iter(value.values() if kind is dict else value)
     else:
@@ -166,6 +170,16 @@ def _rule_for_truth(listing: Listing, offset: int, decider: Sighting | None) -> 
         return None
     # any() or all() would be stopped with its generator half run.
     return rules.BRANCH._replace(is_fatal=decider.arguments.get(0) == "<generator>")
+
+
+def _takes_computed_integer(sighting: Sighting) -> bool:
+    receiver = 0 if sighting.callee.startswith("torch.Tensor.") else None
+    stored = 2 if sighting.callee in rules.SUBSCRIPTS else None
+    return sighting.callee.startswith("torch.") and any(
+        "computed int64[]" in text
+        for position, text in sighting.arguments.items()
+        if position not in (receiver, stored)
+    )
 
 
 def _rule_for_arguments(callee: str, arguments: dict[int | str, str]) -> Rule | None:
@@ -204,12 +218,12 @@ def _rule_for_break(sighting: Sighting, listing: Listing, offset: int) -> Rule |
     if instruction.opname == "BEFORE_WITH":
         is_known = sighting.callee.startswith(("torch.", "warnings."))
         return None if is_known else rules.NATIVE_MANAGER
-    is_subscript = sighting.callee in ("torch.Tensor.__getitem__", "torch.Tensor.__setitem__")
+    is_subscript = sighting.callee in rules.SUBSCRIPTS
     match kind:
         case "DataDependentShape":
             is_fixed = instruction.opname == "STORE_SUBSCR" or "output_size" in sighting.arguments
             return None if is_fixed else rules.SHAPE
-        case "TensorToPython" | "UnknownTensorOp" if is_subscript and listing.has_slice(offset):
+        case _ if kind in _REFUSED_OP and is_subscript and listing.has_slice(offset):
             return rules.SLICE_BY_TENSOR
         case "AutogradCall" if instruction.argval == "grad_fn":
             return rules.GRAD_FN
@@ -274,13 +288,16 @@ class _Replay:
     def _rule(self, sighting: Sighting, place: Place, decider: Sighting | None) -> Rule | None:
         callee, listing = sighting.callee, self._listing(place)
         rule = rules.find(rules.ALWAYS, callee)
+        is_refused = _KIND_NAMES.get(sighting.break_kind) in _REFUSED_OP
+        if (is_refused or callee in rules.SUBSCRIPTS) and _takes_computed_integer(sighting):
+            return rule or rules.TENSOR_AS_INTEGER
         if sighting.stack[-1] is not place:
             # TorchDynamo has its own ways with what libraries do, but for these.
             return rule if callee.startswith(rules.COUNT_IN_LIBRARIES) else None
         if rule is rules.BRANCH:
             return _rule_for_truth(listing, place.offset, decider)
         if rule is rules.FLOAT_LIST and "int" in sighting.arguments.get(0, ""):
-            return None if sighting.arguments[0].endswith("[]") else rules.DATA
+            return None if sighting.arguments[0] == "int64[]" else rules.DATA
         if callee in ("builtins.min", "builtins.max") and "key" in sighting.arguments:
             return None  # comparing the keys is then a branch like any other
         if rule is not None:
@@ -329,7 +346,7 @@ class _Replay:
             obstacle = self._obstacle(place, inner)
             skips = obstacle is not None or (cause.is_fatal and inner is None)
             if place in roots:
-                self._settle(place, skips, is_cause=inner is None)
+                self._settle(place, skips, inner is None and cause.gb_id in rules.GIVE_NO_TENSOR)
             reason = cause.reason.format(_short(callee))
             hints = [cause.hint] + ([_OBSTACLES[obstacle]] if obstacle else [])
             if inner is not None:
@@ -350,15 +367,16 @@ class _Replay:
                     cause_line=origin.line,
                 )
 
-    def _settle(self, place: Place, skips: bool, is_cause: bool) -> None:
+    def _settle(self, place: Place, skips: bool, gives_no_tensor: bool) -> None:
         code = id(place.code)
         broken = self._breaks.setdefault(code, set())
         if skips:
             self._abandoned[code] = max((at for at in broken if at < place.offset), default=-1)
-        elif is_cause and place.tensors:
+        elif gives_no_tensor:
             # What follows a break is a new function to TorchDynamo, with only the live variables.
-            live = self._listing(place).read_after(place.offset).intersection(place.tensors)
-            if not _is_worth_compiling(place.code, bool(live)):
+            listing, cells = self._listing(place), place.code.co_cellvars + place.code.co_freevars
+            live = (v in cells or listing.is_read_after(place.offset, v) for v in place.tensors)
+            if not _is_worth_compiling(place.code, any(live)):
                 self._abandoned[code] = place.offset
         broken.add(place.offset)
 

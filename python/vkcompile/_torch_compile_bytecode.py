@@ -28,13 +28,10 @@ def _replaces_top(instruction: dis.Instruction) -> bool:
     return is_attribute or instruction.opname in {*_RESUMABLE, *_SLICES, "IS_OP", "CONTAINS_OP"}
 
 
-def _encloses(outer: dis.Instruction, inner: dis.Instruction) -> bool:
-    """For an `inner` that comes first, and so cannot end later in the source."""
-    starts = [
-        (each.positions.lineno or 0, each.positions.col_offset or 0) if each.positions else (0, 0)
-        for each in (outer, inner)
-    ]
-    return starts[0] <= starts[1]
+def _start(instruction: dis.Instruction) -> tuple[int, int]:
+    """Where its expression starts in the source."""
+    at = instruction.positions
+    return (at.lineno or 0, at.col_offset or 0) if at else (0, 0)
 
 
 class Listing:
@@ -42,15 +39,34 @@ class Listing:
 
     def __init__(self, code: CodeType) -> None:
         bytecode = dis.Bytecode(code)
-        self._instructions = [each for each in bytecode if each.opname != "EXTENDED_ARG"]
-        self._index = {each.offset: i for i, each in enumerate(self._instructions)}
         self._handlers = bytecode.exception_entries  # type: ignore[attr-defined]
+        self._instructions: list[dis.Instruction] = []
+        self._index: dict[int, int] = {}
+        self._last_read: dict[str, int] = {}
+        for each in bytecode:
+            self._index[each.offset] = len(self._instructions)
+            if each.opname != "EXTENDED_ARG":
+                self._instructions.append(each)
+            for verb, name in _variable_accesses(each):
+                if verb == "LOAD":
+                    self._last_read[name] = each.offset
+        # TorchDynamo takes for a loop any jump back that comes before the next return.
+        self._in_loop: set[int] = set()
+        earliest_target = len(code.co_code)
+        for each in reversed(self._instructions):
+            if each.opname in _RETURNS:
+                earliest_target = len(code.co_code)
+            elif each.opcode in dis.hasjrel:
+                earliest_target = min(earliest_target, each.argval)
+            if earliest_target < each.offset:
+                self._in_loop.add(each.offset)
 
     def at(self, offset: int) -> dis.Instruction:
         return self._instructions[self._index[offset]]
 
-    def _from(self, offset: int) -> list[dis.Instruction]:
-        return self._instructions[self._index[offset] :]
+    def _after(self, offset: int, step: int = 1) -> Iterator[dis.Instruction]:
+        end = len(self._instructions) if step > 0 else -1
+        return (self._instructions[i] for i in range(self._index[offset] + step, end, step))
 
     def _names(self, offset: int, count: int) -> list[str]:
         """The next few operations, less the one that makes a bool for a jump, if there is one."""
@@ -71,12 +87,10 @@ class Listing:
     def has_slice(self, offset: int) -> bool:
         """Whether it is a subscript with a slice, alone or in a tuple."""
         subscript = self.at(offset)
-        if subscript.opname in _SLICES:
-            return True
-        return any(
-            each.opname == "BUILD_SLICE" and _encloses(subscript, each)
-            for each in self._instructions[: self._index[offset]]
+        operands = itertools.takewhile(
+            lambda each: _start(each) >= _start(subscript), self._after(offset, step=-1)
         )
+        return any(each.opname in _SLICES for each in (subscript, *operands))
 
     def is_plain_assert(self, offset: int) -> bool:
         """`assert value`, with a literal message or none."""
@@ -105,33 +119,23 @@ class Listing:
             return False
         if not self.is_branch(offset):
             return True
-        rest = itertools.takewhile(lambda each: each.opname != "LIST_APPEND", self._from(offset))
+        rest = itertools.takewhile(lambda each: each.opname != "LIST_APPEND", self._after(offset))
         return all(each.opname != "JUMP_BACKWARD" for each in rest)
 
     def is_in_loop(self, offset: int) -> bool:
-        """Whether a jump back past it comes before the next return, which is all that counts."""
-        for each in self._from(offset):
-            if each.opname in _RETURNS:
-                break
-            if each.opcode in dis.hasjrel and each.argval < offset:
-                return True
-        return False
+        return self.at(offset).offset in self._in_loop
 
-    def read_after(self, offset: int) -> set[str]:
-        """The variables that later instructions read."""
-        return {
-            name
-            for each in self._from(offset)[1:]
-            for verb, name in _variable_accesses(each)
-            if verb == "LOAD"
-        }
+    def is_read_after(self, offset: int, variable: str) -> bool:
+        return self._last_read.get(variable, -1) > offset
 
     def uses(self, offset: int) -> Iterator[dis.Instruction]:
         """The instructions that take its result, or arithmetic on it, in the source's order."""
         derived: set[str] = set()
         # How many values lie above the deepest derived one on the stack, if there is one.
         above: int | None = 0
-        for each in self._from(offset)[1:]:
+        for each in self._after(offset):
+            if above is None and not any(self.is_read_after(each.offset - 1, v) for v in derived):
+                return
             accesses = list(_variable_accesses(each))
             for verb, name in accesses:
                 if verb == "STORE":

@@ -66,6 +66,11 @@ SHAPE = Cause(
     "Keep the shape fixed with torch.where, or set"
     " torch._dynamo.config.capture_dynamic_output_shape_ops = True.",
 )
+TENSOR_AS_INTEGER = Cause(
+    "GB0033",
+    "a tensor with no dimensions is used as an index or a size",
+    "Index with a one-element tensor, as in x[i[None]], and keep sizes as Python integers.",
+)
 FLOAT_LIST = Cause(
     "GB0109", "tolist() of a tensor of floats", "Return the tensor and convert it in the caller."
 )
@@ -110,6 +115,11 @@ _OPTIMIZER = Cause(
     "Compile the forward pass and the loss, and step the optimizer outside.",
 )
 _BUILTIN = Cause("GB0059", "it does not trace {}()", _GUARD_OUTPUT)
+_LOGGING = Cause(
+    "GB0291",
+    "it does not trace logging",
+    "Log from the caller, or add the method to torch._dynamo.config.ignore_logging_functions.",
+)
 _REPR = Cause("GB0569", "a tensor is turned into text", _GUARD_OUTPUT)
 _SKIP = Cause("GB4297", "the program asks to skip it", "Remove the call to skip_frame().", True)
 _STEP = Cause("GB4636", "the program asks to stop", "Remove the call to step_unsupported().", True)
@@ -135,11 +145,7 @@ ALWAYS: dict[str, Rule] = {
     "builtins.print": _BUILTIN,
     **dict.fromkeys(CHOOSERS, Verdict.TRACED),
     "_warnings.warn": UNTRACED._replace(hint=_GUARD_OUTPUT),
-    "logging": Cause(
-        "GB0291",
-        "it does not trace logging",
-        "Log from the caller, or add the method to torch._dynamo.config.ignore_logging_functions.",
-    ),
+    "logging": _LOGGING,
     **_each(SCALAR, "torch.Tensor.", "item __int__ __float__ __index__ __contains__"),
     "torch.Tensor.__bool__": BRANCH,
     "torch.Tensor.tolist": FLOAT_LIST,
@@ -244,6 +250,10 @@ COUNT_IN_LIBRARIES = (
     "torch.Tensor.__index__",
 )
 
+# After one of these, the breaking operation has not left a tensor to go on with.
+GIVE_NO_TENSOR = {cause.gb_id for cause in (BRANCH, SCALAR, FLOAT_LIST, SORT, _BUILTIN, _LOGGING)}
+
+SUBSCRIPTS = ("torch.Tensor.__getitem__", "torch.Tensor.__setitem__")
 # Calls whose arguments decide.
 BY_ARGUMENTS = [
     "torch._C._nn.one_hot",
@@ -266,6 +276,7 @@ RESUMABLE_MANAGERS = ("torch.", "contextlib.nullcontext.", "vkcompile.")
 def _natives() -> list[object]:
     """The native callables among those that always matter."""
     found: list[object] = [builtins.print, min, max, any, all, sorted, list.sort, warnings.warn]
+    found += [torch.Tensor.__getitem__, torch.Tensor.__setitem__]
     found += [torch.nn.functional.one_hot, torch.linalg.lstsq]
     for owner, prefix in [(torch.Tensor, "torch.Tensor."), (torch, "torch.")]:
         names = {name.removeprefix(prefix) for name in ALWAYS}

@@ -1,5 +1,7 @@
 #include "core/trace/record/torch_compile_watch.h"
 
+#include <ranges>
+
 #include "core/trace/record/recorder.h"
 #include "core/trace/torch_compile_log.h"
 
@@ -35,6 +37,10 @@ bool is_watched(PyObject* subject) {
 
 bool holds_tensor(const Value* value) {
   if (value->tensor) return true;
+  if (value->type == &PyCell_Type && !value->fields.empty()) {
+    const Value* contents = value->fields[0].value;
+    return contents != nullptr && contents->type != &PyCell_Type && holds_tensor(contents);
+  }
   if (value->is_real()) {
     return nb::handle(known<"torch_compile.holds_tensor">())(value->object).is(Py_True);
   }
@@ -51,6 +57,18 @@ PyObject* method_of(const Value* value) {
   return PyCFunction_Check(value->ptr()) ? value->ptr() : Py_None;
 }
 
+// TorchDynamo can read an input as a number, but not what the graph computes.
+std::string describe_argument(const Recorder& r, Value* value, bool is_item = false) {
+  if (value->is_real()) return r.describe(value);
+  if (value->tensor) return "computed " + r.describe(value);
+  if (value->type != &PyTuple_Type || is_item) return r.describe(value);
+  std::string items;
+  for (Value* item : value->parts | std::views::take(kMaxArguments)) {
+    items += describe_argument(r, item, true) + ", ";
+  }
+  return "(" + items + ")";
+}
+
 nb::object name_of(PyObject* subject) {
   return nb::handle(known<"torch_compile.name_of">())(nb::handle(subject));
 }
@@ -60,7 +78,7 @@ nb::object describe_frame(const Frame& frame, Values slots) {
   nb::list methods;
   if (frame.code->origin == Origin::User) {
     for (size_t i = 0; i < frame.code->variables.size(); ++i) {
-      if (frame.code->is_cell[i] || holds_tensor(slots[kFirstLocal + i])) {
+      if (holds_tensor(slots[kFirstLocal + i])) {
         tensors.append(frame.code->variables[i]);
       }
     }
@@ -99,7 +117,7 @@ void note(Recorder& r, PyObject* subject, Args args, const Break* stop) {
     const nb::object name = i < args.size()
                                 ? nb::int_(i)
                                 : nb::borrow(PyTuple_GET_ITEM(args.keywords, i - args.size()));
-    arguments[name] = r.describe(args[i]);
+    arguments[name] = describe_argument(r, args[i]);
   }
   const nb::object sighting = nb::handle(known<"torch_compile.Sighting">())(
       places, name_of(subject), arguments, std::ranges::any_of(shown, holds_tensor),
