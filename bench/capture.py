@@ -88,5 +88,6 @@ def rows() -> Iterator[Row]:
             for each in compiled:
                 first_call(each, function, x)
             eager, ours, peer = (warm_call(each, x) for each in (function, *compiled))
-            extra = f"over eager: {(ours - eager) * 1e6:.1f} us, TorchDynamo {(peer - eager) * 1e6:.1f} us"
+            added, peer_added = (ours - eager) * 1e6, (peer - eager) * 1e6
+            extra = f"over eager: {added:.1f} us, TorchDynamo {peer_added:.1f} us"
             yield Row(f"warm call, {name}", ours, extra)

@@ -47,7 +47,8 @@ def match_class(
         if count > allowed:
             plural = "" if allowed == 1 else "s"
             raise TypeError(
-                f"{kind.__name__}() accepts {allowed} positional sub-pattern{plural} ({count} given)"
+                f"{kind.__name__}() accepts {allowed} positional sub-pattern{plural}"
+                f" ({count} given)"
             )
         if positional is None:
             values.append(subject)
