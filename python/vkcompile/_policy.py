@@ -144,6 +144,8 @@ _TORCH_RULES: Rules = {
     "_compile:_disable_dynamo.<locals>.inner": markers.call_wrapped,
     "_dynamo/eval_frame:DisableContext": "Disabled",
     "_higher_order_ops/cond:cond": markers.cond,
+    "autograd/grad_mode:inference_mode.__enter__": "TorchModeActive",
+    "autograd/grad_mode:inference_mode.__exit__": "TorchModeActive",
     "overrides:handle_torch_function": "UnusualTensor",
     "serialization": "InputOutput",
 }

@@ -9,6 +9,7 @@ import threading
 import types
 import weakref
 
+import numpy
 import pytest
 import torch
 import vkcompile
@@ -289,6 +290,29 @@ def test_counters_and_growing_lists_need_no_new_trace():
         assert observed(fn(ramp(), step / 8)) == observed(ramp() * (step / 8) / 2 + step)
     assert state.history[-1] == "step 39 of 38"
     assert len(report()["recompiles"]) == 1
+
+
+def test_long_containers_are_not_read_item_by_item():
+    vkcompile.reset()
+
+    def fn(stack, seen):
+        stack.append(stack[0])
+        seen.add(stack.pop() + len(seen))
+        return stack.pop(), stack[len(stack) - 1], len(seen)
+
+    compiled = vkcompile.compile(fn, backend="eager")
+    ours, plain = ((list(range(900)), set(range(900))) for _ in range(2))
+    assert [compiled(*ours) for _ in range(40)] == [fn(*plain) for _ in range(40)]
+    assert ours == plain
+    assert report()["recompiles"] == []
+
+
+def test_numpy_float_is_a_graph_input():
+    vkcompile.reset()
+    fn = vkcompile.compile(lambda x, scale: x / scale, backend="cpu", fullgraph=True)
+    for scale in numpy.sqrt([2.0, 3.0]):
+        assert observed(fn(ramp(), scale)) == observed(ramp() / scale)
+    assert len(report()["graphs"]) == 1
 
 
 def test_sizes_become_symbolic_once_they_change():

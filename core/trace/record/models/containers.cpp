@@ -112,6 +112,16 @@ Value* run_on_shadow(Recorder& r, PyObject* method, std::string_view roles, bool
   if (args.all.size() > roles.size() + 1) return nullptr;
   if (PyDescr_TYPE(method) == &PyDict_Type && r.is_instance(args[0], &PyODict_Type)) return nullptr;
   Value* self = r.canonical(args[0]);
+  // Reading all of a long container in each segment would make a loop over it quadratic.
+  if (!self->shadow.is_valid() &&
+      nb::cast<int64_t>(r.read(Step::Length, self)->object) > kMaxItemised) {
+    r.is(r.compute(known<"operator.gt">(), {r.read(Step::Length, self), r.integer(kMaxItemised)}),
+         Py_True);
+    if (!mutates) return nullptr;
+    throw Break{BreakKind::OpaqueObject,
+                std::format("{}() changes a container of more than {} items", callable_name(method),
+                            kMaxItemised)};
+  }
   std::vector<Value*> arguments(args.all.begin(), args.all.end());
   std::vector<nb::object> converted{nb::borrow(shadow_of(r, self))};
   for (size_t i = 1; i < arguments.size(); ++i) {
@@ -304,6 +314,12 @@ Value* sequence_item(Recorder& r, Value* sequence, Value* index) {
     if (appended == 0) return r.present(r.read(Step::Item, sequence, index));
     if (index->pinned && r.pin_index(index) < 0 && r.pin_index(index) >= -appended) {
       return sequence->writes.end()[r.pin_index(index)].arguments[1];
+    }
+    if (r.is(r.compute(known<"operator.ge">(), {index, r.integer(0)}), Py_True)) {
+      if (Value* item = r.present(r.read(Step::Item, sequence, index))) return item;
+      Value* beyond = r.compute(known<"operator.sub">(), {index, r.read(Step::Length, sequence)});
+      const int64_t position = r.pin_index(beyond);
+      return position < appended ? sequence->writes[position].arguments[1] : nullptr;
     }
     shadow_of(r, sequence);
   }

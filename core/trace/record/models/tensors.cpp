@@ -95,6 +95,12 @@ Real to_real(Recorder& r, Value* value) {
   return *value->real_input;
 }
 
+// Beside a tensor, a subclass such as numpy.float64 counts as the float that it is.
+bool acts_as_float(Recorder& r, Value* value) {
+  return r.is_instance(value, &PyFloat_Type) &&
+         r.special(value, interned<"__torch_function__">()) == nullptr;
+}
+
 Operand to_operand(Recorder& r, PyObject* callee, Value* value, int depth = 0) {
   PyTypeObject* type = r.type_of(value);
   if (is_tensor(r, value)) return tensor_id(r, value);
@@ -150,7 +156,8 @@ bool is_tensor(Recorder& r, Value* value) { return r.library().is_tensor_type(r.
 Value* call_library(Recorder& r, PyObject* callee, Args args) {
   LibraryCall call{.callee = callee};
   for (size_t i = 0; i < args.all.size(); ++i) {
-    Operand operand = to_operand(r, callee, args[i]);
+    const bool is_float = i > 0 && is_tensor(r, args[0]) && acts_as_float(r, args[i]);
+    Operand operand = is_float ? to_real(r, args[i]) : to_operand(r, callee, args[i]);
     if (i < args.size()) {
       call.arguments.push_back(std::move(operand));
     } else {
