@@ -1,13 +1,16 @@
 // The extension module, vkcompile._engine.
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 
 #include "core/device/cpu.h"
 #include "core/report/json.h"
 #include "core/report/registry.h"
+#include "core/report/sarif.h"
 #include "core/report/text.h"
 #include "core/trace/engine.h"
 #include "core/trace/intrinsics.h"
@@ -42,13 +45,27 @@ struct Backend {
 struct Entry {
   std::shared_ptr<Engine> engine;
   Compilation compilation;
+  // Takes its place while a stance forces a backend.
+  std::map<const Backend*, Compilation> forced;
 };
+
+// Backends stay open for the whole process.
+const Backend* forced_backend = nullptr;
+
+Compilation& current_compilation(Entry& entry) {
+  if (forced_backend == nullptr) return entry.compilation;
+  CompileOptions options = entry.compilation.options;
+  options.device = forced_backend->device;
+  options.device_name = forced_backend->name;
+  return entry.forced.try_emplace(forced_backend, std::move(options)).first->second;
+}
 
 PyObject* call_entry(PyObject* self, PyObject* args, PyObject* kwargs) {
   try {
     const nb::object target = checked(PyObject_GetAttr(self, interned<"_target">()));
     Entry& entry = *nb::inst_ptr<Entry>(self);
-    return entry.engine->call(entry.compilation, target, args, kwargs != nullptr ? kwargs : Py_None)
+    return entry.engine
+        ->call(current_compilation(entry), target, args, kwargs != nullptr ? kwargs : Py_None)
         .release()
         .ptr();
   } catch (nb::python_error& error) {
@@ -62,7 +79,7 @@ PyObject* call_entry(PyObject* self, PyObject* args, PyObject* kwargs) {
 // (listing, [(name, SPIR-V, assembly)]) for each graph of the report that is still cached.
 nb::list artifacts(Engine& engine) {
   nb::list graphs;
-  const std::vector<std::shared_ptr<Segment>> segments = engine.cache().all_segments();
+  const std::vector<std::shared_ptr<Segment>> segments = engine.all_segments();
   for (const std::shared_ptr<GraphEntry>& entry : engine.journal().graphs()) {
     const auto found = std::ranges::find(segments, entry, &Segment::graph_entry);
     if (found == segments.end()) continue;
@@ -119,7 +136,9 @@ void define_reports(nb::module_& module) {
     return pages;
   });
   nb::class_<Report>(module, "Report")
+      .def(nb::init<>())
       .def("to_json", [](const Report& report) { return to_json(report); })
+      .def("to_sarif", to_sarif)
       .def(
           "to_text",
           [](const Report& report, bool color, bool verbose) {
@@ -134,7 +153,22 @@ void define_engine(nb::module_& module) {
       .def("reset", &Engine::reset)
       .def("report", [](Engine& engine) { return engine.journal().report(); })
       .def("artifacts", artifacts)
-      .def_rw_static("recompile_limit", &Engine::recompile_limit);
+      .def("keep_history", &Engine::keep_history)
+      .def("clear_report", [](Engine& engine) { engine.journal().clear(); });
+  module.def("is_running", Engine::is_running);
+  nb::enum_<Stance>(module, "Stance")
+      .value("default", Stance::Default)
+      .value("force_eager", Stance::ForceEager)
+      .value("eager_then_compile", Stance::EagerThenCompile)
+      .value("eager_on_recompile", Stance::EagerOnRecompile)
+      .value("fail_on_recompile", Stance::FailOnRecompile);
+  module.def(
+      "set_stance",
+      [](Stance stance, const Backend* backend) {
+        return std::pair(std::exchange(Engine::stance, stance),
+                         std::exchange(forced_backend, backend));
+      },
+      "stance"_a, "backend"_a.none(), nb::rv_policy::reference);
   module.def("shared_engine", [] { return shared_engine(); });
 
   static const PyType_Slot kSlots[] = {{Py_tp_call, reinterpret_cast<void*>(call_entry)},
@@ -147,7 +181,9 @@ void define_engine(nb::module_& module) {
             new (entry)
                 Entry{std::move(engine), {{backend.device, backend.name, fullgraph, dynamic}}};
           },
-          "engine"_a, "backend"_a, "fullgraph"_a, "dynamic"_a.none());
+          "engine"_a, "backend"_a, "fullgraph"_a, "dynamic"_a.none())
+      .def("_limit_recompiles",
+           [](Entry& entry, int limit) { entry.compilation.options.recompile_limit = limit; });
 }
 
 }  // namespace

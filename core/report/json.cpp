@@ -50,13 +50,18 @@ void to_json(Json& json, const BreakEntry& entry) {
   json = {{"id", id(entry.kind)},
           {"file", entry.place().where.file},
           {"line", entry.place().where.line},
+          {"title", kind.title},
+          {"category", name(kind.category)},
+          {"gb_id", kind.gb_id.empty() ? Json() : Json(kind.gb_id)},
           {"reason", entry.reason},
           {"explanation", kind.explanation},
           {"hints", kind.hints},
           {"stack", entry.stack},
+          {"stack_index", entry.reported},
           {"bytecode", entry.bytecode},
           {"count", entry.count},
-          {"seconds", entry.seconds}};
+          {"seconds", entry.seconds},
+          {"read_backs", entry.read_backs}};
 }
 
 void to_json(Json& json, const UncompiledEntry& entry) {
@@ -70,8 +75,11 @@ void to_json(Json& json, const RecompileEntry& entry) {
 }
 // NOLINTEND(misc-use-internal-linkage)
 
+// Users store these, so a field is never removed or given another meaning. report.schema.json in
+// the Python package describes each.
 std::string to_json(const Report& report) {
   const Json json = {{"version", 1},
+                     {"vkcompile", VKCOMPILE_VERSION},
                      {"device", report.device},
                      {"graphs", report.graphs},
                      {"breaks", report.breaks},

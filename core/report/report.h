@@ -42,6 +42,8 @@ struct BreakEntry {
   int64_t count = 0;
   // Spent outside graphs.
   double seconds = 0;
+  // How often the host had to wait for a graph on the device, and read its results, to get here.
+  int64_t read_backs = 0;
 
   const StackEntry& place() const { return stack[reported]; }
 };

@@ -8,13 +8,27 @@
 namespace vkc {
 namespace {
 
+thread_local int running_calls = 0;
+
+// Where vkcompile's own is unset, TorchDynamo's `error_on_graph_break` may be around the call.
+bool forbids_breaks(Strictness setting) {
+  if (setting != Strictness::Unset) return setting != Strictness::Allow;
+  PyObject* theirs = PyDict_GetItem(PyImport_GetModuleDict(), interned<"torch._dynamo.utils">());
+  return theirs != nullptr && PyModule_Check(theirs) &&
+         PyDict_GetItem(PyModule_GetDict(theirs), interned<"_error_on_graph_break">()) == Py_True;
+}
+
 uint64_t variant_of(const CompileOptions& options, PyObject* target) {
-  if (PyMethod_Check(target)) target = PyMethod_GET_FUNCTION(target);
+  const void* owner = nullptr;
+  if (PyMethod_Check(target)) {
+    owner = Py_TYPE(PyMethod_GET_SELF(target));
+    target = PyMethod_GET_FUNCTION(target);
+  }
   const void* kind =
       PyFunction_Check(target) ? PyFunction_GET_CODE(target) : as_object(Py_TYPE(target));
   const uint64_t device = mix(reinterpret_cast<uintptr_t>(options.device.get()),
                               options.dynamic ? 1 + static_cast<int>(*options.dynamic) : 0);
-  return mix(device, reinterpret_cast<uintptr_t>(kind));
+  return mix(mix(device, reinterpret_cast<uintptr_t>(owner)), reinterpret_cast<uintptr_t>(kind));
 }
 
 // One call of a compiled function: segment, break, segment, until no frame is left.
@@ -69,8 +83,19 @@ class Call {
       const std::shared_ptr<Segment> segment = site->segments[i];
       if (const std::optional<Status> status = attempt(*site, segment, i)) return *status;
     }
-    const std::shared_ptr<Segment> segment = trace(*site);
-    if (segment == nullptr) return finish_function_uncompiled();
+    if (Engine::stance == Stance::FailOnRecompile) {
+      return refuse(Journal::make_recompile_error(stack_, recompile_cause(*site)));
+    }
+    if (Engine::stance == Stance::EagerOnRecompile) {
+      engine_.journal().note_uncompiled(stack_, "the stance is \"eager_on_recompile\"");
+      return finish_function_uncompiled();
+    }
+    std::shared_ptr<Segment> segment;
+    try {
+      segment = trace(*site);
+    } catch (const std::logic_error& error) {
+      return survive_engine_bug(error.what());
+    }
     if (const std::optional<Status> status = attempt(*site, segment, 0)) return *status;
     // Another thread has changed something since it was read.
     std::erase(site->segments, segment);
@@ -79,29 +104,39 @@ class Call {
     return interpreter_.step();
   }
 
-  // Null if the engine failed.
+  Status survive_engine_bug(const std::string& what) {
+    const BreakEntry entry = engine_.journal().note_engine_bug(stack_, what);
+    if (compilation_.options.fullgraph || forbids_breaks(error_on_break_setting())) {
+      return refuse(Journal::make_error(entry));
+    }
+    engine_.journal().note_uncompiled(stack_, what);
+    return finish_function_uncompiled();
+  }
+
+  std::string recompile_cause(const Site& site) {
+    if (site.segments.empty()) return "";
+    return explain_failed_guard(*std::shared_ptr(site.segments[0]), stack_);
+  }
+
   std::shared_ptr<Segment> trace(Site& site) {
     const CompileOptions& options = compilation_.options;
     Compilation::Visits& visits = compilation_.visits[site.id];
-    const bool keep = visits.traces < Engine::recompile_limit;
-    const std::string cause = visits.traces > 0 && !site.segments.empty()
-                                  ? explain_failed_guard(*std::shared_ptr(site.segments[0]), stack_)
-                                  : "";
-    std::shared_ptr<Segment> segment;
-    try {
-      segment = record_segment(stack_, {engine_.library(), options.device, options.dynamic,
-                                        visits.history, engine_.journal().torch_compile()});
-    } catch (const std::logic_error& error) {
-      engine_.journal().note_engine_bug(stack_, error.what());
-      return nullptr;
-    }
+    const int configured = nb::cast<int>(nb::handle(known<"config.recompile_limit">())());
+    const bool keep = visits.traces < options.recompile_limit.value_or(configured);
+    const std::string cause = visits.traces > 0 ? recompile_cause(site) : "";
+    std::shared_ptr<Segment> segment =
+        record_segment(stack_, {engine_.library(), options.device, options.dynamic, visits.history,
+                                engine_.journal().torch_compile()});
     Journal& journal = engine_.journal();
     journal.note_device(options.device_name);
     if (!cause.empty()) journal.note_recompile(stack_, *segment, cause, !keep);
-    if (keep || visits.overflow == nullptr)
+    if (keep || visits.overflow == nullptr) {
       segment->graph_entry = journal.add_graph(*segment, stack_);
+      engine_.remember(segment);
+    }
     if (keep) {
       ++visits.traces;
+      note_traced_values(*segment, stack_);
       site.add(segment);
     } else if (visits.overflow == nullptr) {
       visits.overflow = segment->graph_entry;
@@ -120,7 +155,9 @@ class Call {
       if (!segment->guards_hold(run)) return std::nullopt;
       if (index > 0 && index < site.segments.size()) site.promote(index);
       if (segment->exit == Exit::Break) {
-        strict = compilation_.options.fullgraph || run[segment->error_on_break] == Py_True;
+        strict =
+            compilation_.options.fullgraph ||
+            forbids_breaks(static_cast<Strictness>(PyLong_AsLong(run[segment->error_on_break])));
       }
       // An operation that raises is the program's own error, and no reason to refuse.
       if (!strict || segment->stop.kind == BreakKind::OperationRaises) {
@@ -157,10 +194,12 @@ class Call {
     }
     BreakEntry& entry = engine_.journal().entry_for(segment, site.frames);
     ++entry.count;
+    if (segment.graph_entry != nullptr && segment.graph_entry->summary.kernels > 0)
+      ++entry.read_backs;
     if (kind == BreakKind::StepUnsupported || kind == BreakKind::SkipFrame ||
         kind == BreakKind::EngineBug) {
       engine_.journal().note_uncompiled(stack_, entry.reason);
-      status = finish_function_uncompiled();
+      status = finish_function_uncompiled(kind == BreakKind::SkipFrame);
     } else if (kind != BreakKind::OperationRaises) {
       if (kind == BreakKind::Disabled || kind == BreakKind::Coroutine ||
           kind == BreakKind::TooDeep) {
@@ -173,13 +212,29 @@ class Call {
     return status;
   }
 
-  Status finish_function_uncompiled() {
+  Status finish_function_uncompiled(bool compile_callees = false) {
     size_t depth = stack_.frames.size();
     while (depth > 1 && stack_.frames[depth - 1].code->origin == Origin::Engine) --depth;
     Status status = Status::Running;
-    while (status == Status::Running && stack_.frames.size() >= depth)
+    while (status == Status::Running && stack_.frames.size() >= depth) {
+      if (compile_callees) compile_next_callee();
       status = step_interruptibly(interpreter_);
+    }
     return status;
+  }
+
+  // If the next instruction calls a function or module of the user's, makes that a compiled call.
+  void compile_next_callee() {
+    const Instruction& next = stack_.frames.back().instruction();
+    const bool spreads = next.op == Op::Apply && next.operand == known<"intrinsics.call_spread">();
+    if (next.op != Op::Call && !spreads) return;
+    auto callee = stack_.slots.end() - next.arg - (spreads ? 0 : 2);
+    if (callee->is(absent())) ++callee;
+    if (!nb::handle(known<"sources.is_worth_compiling">())(*callee).is(Py_True)) return;
+    *callee =
+        nb::cpp_function([this, target = *callee](const nb::args& args, const nb::kwargs& kwargs) {
+          return Call(engine_, compilation_, target, args, kwargs).run();
+        });
   }
 
   // The graph has changed nothing. Running its instructions in CPython raises eager's exception, in
@@ -202,10 +257,13 @@ class Call {
     return status;
   }
 
-  // Raises Unsupported from the compiled call. The live frames see a private BaseException instead,
-  // so that their clean-up runs and their handlers cannot swallow it.
   Status refuse(const Site& site, Segment& segment) {
-    const nb::object error = engine_.journal().make_error(segment, site.frames);
+    return refuse(engine_.journal().make_error(segment, site.frames));
+  }
+
+  // Raises the error from the compiled call. The live frames see a private BaseException instead,
+  // so that their clean-up runs and their handlers cannot swallow it.
+  Status refuse(const nb::object& error) {
     const nb::object signal = nb::handle(known<"exceptions.Abandoned">())();
     for (Status status = interpreter_.unwind(signal, false); status == Status::Running;) {
       const bool in_flight =
@@ -226,19 +284,37 @@ class Call {
 
 }  // namespace
 
-bool& error_on_break_setting() {
-  thread_local bool setting = false;
+Strictness& error_on_break_setting() {
+  thread_local Strictness setting = Strictness::Unset;
   return setting;
 }
 
 nb::object Engine::call(Compilation& compilation, nb::handle target, nb::handle args,
                         nb::handle kwargs) {
+  ++running_calls;
+  const std::unique_ptr<int, void (*)(int*)> leave(&running_calls, [](int* count) { --*count; });
+  const bool is_first = !std::exchange(compilation.was_called, true);
+  if (stance == Stance::ForceEager || (stance == Stance::EagerThenCompile && is_first)) {
+    journal_.note_uncompiled({}, "the stance asks for an eager call");
+    return checked(
+        PyObject_Call(target.ptr(), args.ptr(), kwargs.is_none() ? nullptr : kwargs.ptr()));
+  }
   return Call(*this, compilation, target, args, kwargs).run();
 }
 
+bool Engine::is_running() { return running_calls > 0; }
+
 void Engine::reset() {
   cache_.clear();
-  journal_.clear();
+  if (!history_) journal_.clear();
+}
+
+void Engine::remember(const std::shared_ptr<Segment>& segment) {
+  if (history_ && segment->graph_entry != nullptr) history_->push_back(segment);
+}
+
+std::vector<std::shared_ptr<Segment>> Engine::all_segments() {
+  return history_ ? *history_ : cache_.all_segments();
 }
 
 nb::object resume_concretely(Journal& journal, nb::handle state, nb::handle value,

@@ -16,7 +16,21 @@ struct CompileOptions {
   std::string device_name;
   bool fullgraph = false;
   std::optional<bool> dynamic;
+  // How many segments it may keep at one site, where that is not the configured number.
+  std::optional<int> recompile_limit;
 };
+
+// What a compiled call does, in the whole process, when it has no segment that fits.
+enum class Stance : uint8_t {
+  Default,
+  ForceEager,
+  EagerThenCompile,
+  EagerOnRecompile,
+  FailOnRecompile
+};
+
+// What `error_on_graph_break` and nested `fullgraph` functions have made of breaks.
+enum class Strictness : uint8_t { Unset, Allow, Error, Fullgraph };
 
 // What one compiled function or module keeps between calls. Its segments are the engine's.
 struct Compilation {
@@ -30,6 +44,7 @@ struct Compilation {
   CompileOptions options;
   // By site. Sites are numbered afresh after a reset.
   std::unordered_map<uint64_t, Visits> visits;
+  bool was_called = false;
 };
 
 // Runs compiled calls, and keeps their segments and their report.
@@ -45,17 +60,25 @@ class Engine {
   SegmentCache& cache() { return cache_; }
   TensorLibrary& library() { return library_; }
 
-  // How many segments a compiled function may keep at one site.
-  static inline int recompile_limit = 16;
+  // From now on the report, and the segments of its graphs, outlast `reset`.
+  void keep_history() { history_.emplace(); }
+  void remember(const std::shared_ptr<Segment>& segment);
+  std::vector<std::shared_ptr<Segment>> all_segments();
+
+  // Whether this thread is inside a compiled call.
+  static bool is_running();
+
+  static inline Stance stance = Stance::Default;
 
  private:
   TensorLibrary& library_;
   SegmentCache cache_;
   Journal journal_;
+  std::optional<std::vector<std::shared_ptr<Segment>>> history_;
 };
 
-// This thread's setting of `error_on_graph_break`.
-bool& error_on_break_setting();
+// This thread's own.
+Strictness& error_on_break_setting();
 
 // Runs a suspended generator's frame up to its next yield, with no capture.
 nb::object resume_concretely(Journal& journal, nb::handle state, nb::handle value,

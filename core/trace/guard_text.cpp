@@ -1,6 +1,9 @@
 // Words for a guard that failed, made on demand from the tape.
 
 #include <format>
+#include <ranges>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "core/trace/segment.h"
 
@@ -42,6 +45,40 @@ class GuardText {
     }
   }
 
+  // The register that a check looks at, if that is the result of a computation.
+  std::vector<Reg> computed_from(const TapeOp& check) const {
+    const TapeOp* op = check.step >= Step::Is && check.a >= 0 ? made_by_[check.a] : nullptr;
+    if (op == nullptr || (op->step != Step::Truth && op->step < Step::Tuple)) return {};
+    return {check.a};
+  }
+
+  // Says how the values behind these registers differ from the traced ones, then adds `failure`.
+  std::string with_changes(std::vector<Reg> pending, const std::string& failure) const {
+    const std::unordered_map<Reg, nb::object> traced(segment_.traced_values.begin(),
+                                                     segment_.traced_values.end());
+    std::unordered_set<Reg> seen;
+    std::string text;
+    for (int shown = 0; !pending.empty() && shown < kMaxChanges;) {
+      const Reg reg = pending.back();
+      pending.pop_back();
+      if (reg < 0 || !seen.insert(reg).second) continue;
+      const TapeOp* op = made_by_[reg];
+      const auto old = traced.find(reg);
+      if (op != nullptr && op->step >= Step::Tuple) {
+        std::ranges::copy(tape_.operands_of(*op) | std::views::reverse,
+                          std::back_inserter(pending));
+      } else if (op != nullptr && op->step == Step::Truth) {
+        pending.push_back(op->a);
+      } else if (old != traced.end() && run_[reg] != nullptr &&
+                 !strictly_equal(old->second.ptr(), run_[reg])) {
+        text +=
+            std::format("{} was {}, now {}; ", name(reg), describe(old->second.ptr()), value(reg));
+        ++shown;
+      }
+    }
+    return text + failure;
+  }
+
   std::string condition(const TapeOp& op) const {
     switch (op.step) {
       case Step::Is: return std::format("{} is {}", name(op.a), name(op.b));
@@ -59,6 +96,7 @@ class GuardText {
 
  private:
   static constexpr int kMaxDepth = 12;
+  static constexpr int kMaxChanges = 3;
 
   std::string value(Reg reg) const { return describe(run_[reg]); }
 
@@ -122,7 +160,7 @@ class GuardText {
       case Step::Finalizes: return std::format("hasattr({}, '__del__')", a);
       case Step::TypeOf: return std::format("type({})", a);
       case Step::IsSubtype: return std::format("issubclass({}, {})", a, name(op.b, depth));
-      default: return std::format("bool({})", a);
+      default: return a.starts_with('(') ? a : std::format("bool({})", a);
     }
   }
 
@@ -130,6 +168,12 @@ class GuardText {
     std::span<const Reg> operands = tape_.operands_of(op);
     std::string text = "(";
     if (op.step == Step::Call) {
+      const std::string sign =
+          utf8(nb::handle(known<"sources.operator_sign">())(nb::handle(run_[operands[0]])));
+      if (!sign.empty() && operands.size() == 3) {
+        return std::format("({} {} {})", name(operands[1], depth + 1), sign,
+                           name(operands[2], depth + 1));
+      }
       text = callable_name(run_[operands[0]]) + text;
       operands = operands.subspan(1);
     }
@@ -163,14 +207,41 @@ std::string list_guards(const Segment& segment, const RealStack& stack) {
   return lines;
 }
 
+void note_traced_values(Segment& segment, RealStack& stack) {
+  constexpr Py_ssize_t kMaxText = 200;
+  TapeRun run(segment.tape, stack.slots, segment.symbols, segment.graph.get());
+  const bool holds = run.run(segment.tape.guards) == nullptr;
+  PyErr_Clear();
+  if (!holds) return;
+  const auto note = [&](Reg reg) {
+    PyObject* value = reg >= 0 ? run[reg] : nullptr;
+    if (value != nullptr &&
+        (PyLong_CheckExact(value) || PyFloat_CheckExact(value) || PyBool_Check(value) ||
+         (PyUnicode_CheckExact(value) && PyUnicode_GET_LENGTH(value) <= kMaxText))) {
+      segment.traced_values.emplace_back(reg, nb::borrow(value));
+    }
+  };
+  for (const TapeOp& op : segment.tape.guards) {
+    if (op.step == Step::Call || op.step == Step::Tuple)
+      std::ranges::for_each(segment.tape.operands_of(op), note);
+    if (op.step == Step::Truth || op.step == Step::BindInt || op.step == Step::BindReal) note(op.a);
+  }
+}
+
 std::string explain_failed_guard(const Segment& segment, RealStack& stack) {
   std::string why;
   if (segment.graph != nullptr && !segment.graph->accepts_environment(&why)) return why;
   TapeRun run(segment.tape, stack.slots, segment.symbols, segment.graph.get());
   const TapeOp* failed = run.run(segment.tape.guards);
   PyErr_Clear();
-  if (failed == nullptr) return run.bindings().failed_guard();
-  return GuardText(segment, stack, run).failure(*failed);
+  GuardText text(segment, stack, run);
+  if (failed != nullptr)
+    return text.with_changes(text.computed_from(*failed), text.failure(*failed));
+  std::vector<Reg> bound;
+  for (const TapeOp& op : segment.tape.guards) {
+    if (op.step == Step::BindInt || op.step == Step::BindReal) bound.push_back(op.a);
+  }
+  return text.with_changes(bound, run.bindings().failed_guard());
 }
 
 }  // namespace vkc

@@ -135,8 +135,9 @@ void define_intrinsics(nb::module_& module, Journal& (*journal)()) {
   module.def("is_empty", [](handle slot) { return slot.is(absent()); }, any);
   module.def("type_name", [](handle owner) { return Py_TYPE(owner.ptr())->tp_name; }, any);
   module.def("set_stress_interval", [](int64_t steps) { stress_interval() = steps; });
-  module.def("error_on_break", [] { return error_on_break_setting(); });
-  module.def("set_error_on_break", [](bool setting) { error_on_break_setting() = setting; });
+  module.def("error_on_break", [] { return static_cast<int>(error_on_break_setting()); });
+  module.def("set_error_on_break",
+             [](uint8_t setting) { error_on_break_setting() = static_cast<Strictness>(setting); });
   module.def(
       "resume",
       [journal](handle state, handle value, handle error) {

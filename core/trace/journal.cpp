@@ -1,6 +1,8 @@
 #include "core/trace/journal.h"
 
+#include <cctype>
 #include <format>
+#include <ranges>
 
 #include "core/report/text.h"
 
@@ -30,8 +32,32 @@ SourceLine line_of(std::span<const Frame> frames) {
   if (const Frame* frame = reported_frame(frames)) {
     return {utf8(frame->code->file), frame->instruction().line};
   }
-  const std::vector<StackEntry> outside = callers();
-  return outside.empty() ? SourceLine{"<compiled call>", 0} : outside.back().where;
+  const nb::object caller = nb::handle(known<"sources.caller_line">())();
+  return {utf8(caller[0]), nb::cast<int>(caller[1])};
+}
+
+// What the reported frame was doing or, if that is a plain call, what the user's frame above it
+// was: a break in `__setattr__` is part of a store.
+std::string operation_around(const BreakEntry& entry) {
+  int looked_at = 0;
+  for (ptrdiff_t i = entry.reported; i >= 0 && looked_at < 2; --i) {
+    const StackEntry& frame = entry.stack[i];
+    if (frame.is_library) continue;
+    if (!frame.attempt.empty() && !frame.attempt.starts_with("calling")) return frame.attempt;
+    ++looked_at;
+  }
+  return "";
+}
+
+// Completes each "calling" with the function that was reached, looking through libraries' wrappers.
+void name_callees(std::span<StackEntry> stack) {
+  const StackEntry* callee = nullptr;
+  for (StackEntry& frame : std::views::reverse(stack)) {
+    if (frame.attempt == "calling") {
+      frame.attempt += callee != nullptr ? std::format(" `{}`", callee->function) : " a function";
+    }
+    if (!frame.is_library || callee == nullptr || callee->is_library) callee = &frame;
+  }
 }
 
 BreakEntry describe_break(const Break& stop, std::span<const Frame> frames,
@@ -62,6 +88,10 @@ BreakEntry describe_break(const Break& stop, std::span<const Frame> frames,
     entry.stack.push_back({.where = {"<compiled call>", 0}});
     entry.reported = 0;
   }
+  name_callees(entry.stack);
+  if (const std::string operation = operation_around(entry); !operation.empty()) {
+    entry.reason += ", while " + operation;
+  }
   return entry;
 }
 
@@ -75,17 +105,26 @@ BreakEntry describe_break(const Segment& segment, std::span<const Frame> began) 
   return entry;
 }
 
-// Sizes and other numbers in a reason vary between runs of what is still one break.
+// Sizes and other numbers in a reason vary between runs of what is still one break. The digits in a
+// name do not.
 std::string without_values(const std::string& reason) {
-  return reason.substr(0, reason.find_first_of("[0123456789"));
+  std::string kept;
+  bool in_name = false;
+  for (const char character : reason) {
+    const bool is_digit = character >= '0' && character <= '9';
+    if (!is_digit)
+      in_name = std::isalpha(static_cast<unsigned char>(character)) != 0 || character == '_';
+    if (in_name || (!is_digit && character != ',' && character != ' ')) kept += character;
+  }
+  return kept;
 }
 
 void announce(const char* topic, const auto& make_text) {
   const nb::object logger = nb::handle(known<"logs.enabled">())(topic);
-  if (!logger.is_none()) logger.attr("info")("%s", make_text());
+  if (!logger.is_none()) logger.attr("debug")("%s", make_text());
 }
 
-bool is_verbose() { return nb::handle(known<"logs.is_verbose">())().is(Py_True); }
+bool is_verbose() { return nb::handle(known<"config.is_verbose">())().is(Py_True); }
 
 }  // namespace
 
@@ -130,12 +169,26 @@ BreakEntry& Journal::entry_for(Segment& segment, const std::vector<Frame>& began
 nb::object Journal::make_error(const Segment& segment, const std::vector<Frame>& began) {
   const BreakEntry entry = describe_break(segment, began);
   ++intern(entry)->count;
-  return nb::handle(known<"errors.unsupported">())(to_text(entry, {.verbose = is_verbose()}));
+  return make_error(entry);
 }
 
-void Journal::note_engine_bug(const RealStack& stack, const std::string& what) {
-  ++intern(describe_break({BreakKind::EngineBug, what}, stack.frames, stack.frames))->count;
-  note_uncompiled(stack, what);
+nb::object Journal::make_error(const BreakEntry& entry) {
+  std::string text = to_text(entry, {.verbose = is_verbose()});
+  text.pop_back();
+  return nb::handle(known<"errors.unsupported">())(text);
+}
+
+BreakEntry Journal::note_engine_bug(const RealStack& stack, const std::string& what) {
+  BreakEntry entry = describe_break({BreakKind::EngineBug, what}, stack.frames, stack.frames);
+  ++intern(entry)->count;
+  return entry;
+}
+
+nb::object Journal::make_recompile_error(const RealStack& stack, const std::string& cause) {
+  const SourceLine where = line_of(stack.frames);
+  return nb::handle(PyExc_RuntimeError)(
+      std::format("the stance is \"fail_on_recompile\", and the code at {}:{} has to be traced: {}",
+                  where.file, where.line, cause.empty() ? "it has not run before" : cause));
 }
 
 void Journal::note_uncompiled(const RealStack& stack, const std::string& reason) {

@@ -20,7 +20,9 @@ class Journal {
   // `began` has the frames at the segment's start. The entry lives as long as the segment does.
   BreakEntry& entry_for(Segment& segment, const std::vector<Frame>& began);
   nb::object make_error(const Segment& segment, const std::vector<Frame>& began);
-  void note_engine_bug(const RealStack& stack, const std::string& what);
+  static nb::object make_error(const BreakEntry& entry);
+  static nb::object make_recompile_error(const RealStack& stack, const std::string& cause);
+  BreakEntry note_engine_bug(const RealStack& stack, const std::string& what);
   void note_uncompiled(const RealStack& stack, const std::string& reason);
   void note_recompile(const RealStack& entry, const Segment& segment, const std::string& cause,
                       bool past_limit);

@@ -42,6 +42,8 @@ struct Segment {
   // The first function of the user's that it entered, if any.
   const Code* first_code = nullptr;
   std::vector<TracedInstruction> recent;
+  // The numbers and short strings that its guards computed with when it was traced.
+  std::vector<std::pair<Reg, nb::object>> traced_values;
 
   // Its entries in the report, where it has them.
   std::shared_ptr<GraphEntry> graph_entry;
@@ -52,6 +54,8 @@ struct Segment {
   RunResult execute(TapeRun& run, RealStack& stack) const;
 };
 
+// Fills `traced_values`, from the frames that the segment was traced for.
+void note_traced_values(Segment& segment, RealStack& stack);
 // Says which guard fails for these frames, and with what values.
 std::string explain_failed_guard(const Segment& segment, RealStack& stack);
 // One line for each guard.

@@ -3,12 +3,15 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from vkcompile._config import config, set_stance
 from vkcompile._controls import (
     allow_in_graph,
     assume_constant_result,
     disable,
+    error_on_graph_break,
     graph_break,
     is_compiling,
+    simulate_engine_bug,
     skip_frame,
     step_unsupported,
 )
@@ -27,13 +30,17 @@ __all__ = [
     "allow_in_graph",
     "assume_constant_result",
     "compile",
+    "config",
     "disable",
+    "error_on_graph_break",
     "explain",
     "graph_break",
     "install",
     "is_compiling",
     "report",
     "reset",
+    "set_stance",
+    "simulate_engine_bug",
     "skip_frame",
     "step_unsupported",
 ]

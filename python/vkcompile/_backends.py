@@ -3,6 +3,7 @@
 import functools
 import os
 import sys
+from collections.abc import Callable
 
 from vkcompile import _engine
 
@@ -10,14 +11,33 @@ NAMES = ("auto", "vulkan", "cpu", "eager")
 
 # Set by the command line, which overrides the program's choice.
 override: str | None = None
+# Called whenever something is about to be compiled.
+on_choice: Callable[[], None] | None = None
+
+_PYTORCH_NAMES = {None: "auto", "inductor": "auto", "cudagraphs": "auto", "aot_eager": "eager"}
+
+
+def translate(backend: object) -> str:
+    """The name for what a program gave `torch.compile` as its backend."""
+    if override is not None:
+        return override
+    if not isinstance(backend, str | None):
+        raise TypeError(
+            f"the backend {backend!r} needs an FX graph, which vkcompile does not make;"
+            f" choose one of {', '.join(NAMES)}"
+        )
+    return _PYTORCH_NAMES.get(backend, str(backend))
 
 
 def choose(name: str) -> _engine.Backend:
+    if on_choice is not None:
+        on_choice()
+    name = override or name
     if name == "webgpu":
         raise RuntimeError('backend "webgpu" needs a browser; use "vulkan" here')
     if name not in NAMES:
         raise ValueError(f"unknown backend {name!r}; choose one of {', '.join(NAMES)}")
-    return _open(override or name)
+    return _open(name)
 
 
 @functools.cache

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from vkcompile import _backends, _compiled, _controls, _dynamo_shell, _errors
+from vkcompile import _backends, _compiled, _config, _controls, _dynamo_shell, _errors
 from vkcompile._standins import markers
 
 type Function = Callable[..., Any]
@@ -17,24 +17,12 @@ type Function = Callable[..., Any]
 _REAL_COMPILE, _REAL_COND = torch.compile, torch.cond
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 _PASS_ON_USERS_CALLS = (torch.nn.Module.compile.__code__, torch.compiler.compile.__code__)
-_BACKEND_NAMES = {None: "auto", "inductor": "auto", "cudagraphs": "auto", "aot_eager": "eager"}
 
 
 def _is_for_torch() -> bool:
     """Whether PyTorch wants TorchDynamo for its own ends, as `flex_attention` and `scan` do."""
     caller = sys._getframe(2).f_code
     return caller.co_filename.startswith(_TORCH) and caller not in _PASS_ON_USERS_CALLS
-
-
-def _backend_name(backend: object) -> str:
-    if _backends.override is not None:
-        return _backends.override
-    if not isinstance(backend, str | None):
-        raise TypeError(
-            f"the backend {backend!r} needs an FX graph, which vkcompile does not make;"
-            f" choose one of {', '.join(_backends.NAMES)}"
-        )
-    return _BACKEND_NAMES.get(backend, str(backend))
 
 
 def _compile(
@@ -58,9 +46,13 @@ def _compile(
         if isinstance(target, type):
             target.__call__ = apply(target.__call__)  # type: ignore[method-assign]
             return target
-        return _compiled.compile(
-            target, backend=_backend_name(backend), fullgraph=fullgraph, dynamic=dynamic
+        compiled = _compiled.compile(
+            target, backend=_backends.translate(backend), fullgraph=fullgraph, dynamic=dynamic
         )
+        if recompile_limit is not None:
+            entry = compiled._compiled if isinstance(target, torch.nn.Module) else compiled
+            entry._limit_recompiles(_config.checked_limit(recompile_limit))
+        return compiled
 
     return apply if model is None else apply(model)
 
@@ -100,10 +92,13 @@ def _ignore_hint(*args: Any, **kwargs: Any) -> None:
 
 
 def _open_shell(lasting: dict[str, Any]) -> None:
-    controls = "allow_in_graph assume_constant_result disable graph_break is_compiling skip_frame"
+    controls = (
+        "allow_in_graph assume_constant_result disable error_on_graph_break graph_break"
+        " is_compiling skip_frame step_unsupported"
+    )
     hints = "mark_dynamic mark_static mark_static_address mark_unbacked maybe_mark_dynamic"
     decorators = {
-        **{name: getattr(_controls, name) for name in [*controls.split(), "step_unsupported"]},
+        **{name: getattr(_controls, name) for name in controls.split()},
         **dict.fromkeys(hints.split(), _ignore_hint),
         **dict.fromkeys(["dont_skip_tracing", "nonstrict_trace"], _controls.allow_in_graph),
     }
@@ -129,6 +124,7 @@ def install() -> None:
         "list_backends": _list_backends,
         "optimize": optimize,
         "reset": _compiled.reset,
+        "set_stance": _config.set_stance,
     }
     if _dynamo_shell.PACKAGE in sys.modules:
         vars(torch._dynamo).update(lasting)

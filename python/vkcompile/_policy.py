@@ -117,6 +117,7 @@ _TORCH_RULES: Rules = {
         ],
         markers.is_compiling,
     ),
+    **dict.fromkeys(["compiler:allow_in_graph", "compiler:disable"]),
     **dict.fromkeys(["compiler:is_exporting", "jit:annotate", "jit/_trace:is_tracing"]),
     **dict.fromkeys(
         [
@@ -142,7 +143,10 @@ _TORCH_RULES: Rules = {
         "AutogradCall",
     ),
     "_compile:_disable_dynamo.<locals>.inner": markers.call_wrapped,
+    "_dynamo/decorators:error_on_graph_break": markers.make_error_on_graph_break,
     "_dynamo/eval_frame:DisableContext": "Disabled",
+    "_dynamo/external_utils:get_nonrecursive_disable_wrapper.<locals>": markers.call_skipped,
+    "_dynamo/external_utils:wrap_dunder_call_ctx_manager.<locals>": markers.call_in_context,
     "_higher_order_ops/cond:cond": markers.cond,
     "autograd/grad_mode:inference_mode.__enter__": "TorchModeActive",
     "autograd/grad_mode:inference_mode.__exit__": "TorchModeActive",
@@ -159,7 +163,10 @@ _OWN_RULES: Rules = {
     "_controls:is_compiling": markers.is_compiling,
     "_install:cond": markers.cond,
     "_install:_ignore_hint": None,
-    "_controls:disable.<locals>.disabled": "Disabled",
+    "_controls:_wrap.<locals>.disabled": "Disabled",
+    "_controls:_wrap.<locals>.skipped": markers.call_skipped,
+    "_controls:simulate_engine_bug": "EngineBug",
+    "_entries:_ModuleHook.__get__": markers.no_compiled_call,
 }
 _INSTALLED_RULES: Rules = {
     "": None,

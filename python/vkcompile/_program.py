@@ -57,7 +57,7 @@ def locate(program: str) -> str:
     return path
 
 
-def run(path: str, argv: list[str], rewrite: Callable[[ast.Module], None] | None = None) -> None:
+def run(path: str, argv: list[str], rewrite: ast.NodeTransformer | None = None) -> None:
     """Runs the file as `__main__`. Let its exception reach the top level, where it is shown."""
     main = types.ModuleType("__main__")
     vars(main).update(
@@ -76,8 +76,7 @@ def run(path: str, argv: list[str], rewrite: Callable[[ast.Module], None] | None
         else:
             with open(path, "rb") as file:
                 tree = compile(file.read(), path, "exec", ast.PyCF_ONLY_AST)
-            rewrite(tree)
-            exec(compile(tree, path, "exec"), vars(main))
+            exec(compile(rewrite.visit(tree), path, "exec"), vars(main))
     except BaseException as error:
         _show_later(error)
         raise

@@ -2,10 +2,22 @@
 
 import functools
 import json
+import os
 import traceback
+import urllib.parse
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from vkcompile import _engine
+from vkcompile import _config, _engine
+
+
+def _uri(root: Path, file: str) -> str:
+    if not os.path.isfile(file):
+        return ""
+    path = Path(os.path.abspath(file))
+    if path.is_relative_to(root):
+        return urllib.parse.quote(path.relative_to(root).as_posix())
+    return path.as_uri()
 
 
 class BreakReason(NamedTuple):
@@ -19,11 +31,16 @@ class Report:
     def __init__(self, native: _engine.Report) -> None:
         self._native = native
 
-    def to_text(self, *, color: bool = False, verbose: bool = False) -> str:
-        return self._native.to_text(color, verbose)
+    def to_text(self, *, color: bool = False, verbose: bool | None = None) -> str:
+        """`verbose` adds the recent bytecode. By default the configuration decides."""
+        return self._native.to_text(color, _config.is_verbose() if verbose is None else verbose)
 
     def to_json(self) -> str:
         return self._native.to_json()
+
+    def to_sarif(self, root: str | os.PathLike[str] = ".") -> str:
+        """A SARIF 2.1.0 log. Files under `root` get relative URIs, as code scanning expects."""
+        return self._native.to_sarif(functools.partial(_uri, Path(os.path.abspath(root))))
 
     def __str__(self) -> str:
         return self.to_text()

@@ -1,20 +1,25 @@
 """Names and source positions for reports. Nothing here runs the program's own code."""
 
+import _operator
 import dis
 import functools
+import inspect
 import itertools
 import linecache
 import sys
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
+from vkcompile import _program
 from vkcompile._policy import Origin, origin_of
 
 type Location = tuple[str, int, str, str, int, int]
 
 _MAX_TEXT = 40
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _SHOWN_BY_VALUE = (
     bool,
     int,
@@ -39,6 +44,10 @@ _FUNCTIONS = (
     types.GetSetDescriptorType,
     functools._lru_cache_wrapper,
 )
+_SIGNS = {
+    **{"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="},
+    **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"},
+}
 _STUB = compile("'callee'.__call__()", "", "eval")
 
 
@@ -85,6 +94,11 @@ def describe(value: Any) -> str:
     return f"<{_class_name(kind)}>"
 
 
+def operator_sign(function: object) -> str:
+    is_operator = type(function) is types.BuiltinFunctionType and function.__self__ is _operator
+    return _SIGNS.get(getattr(function, "__name__", ""), "") if is_operator else ""
+
+
 def variable_name(function: Any, index: int, is_argument: bool) -> str:
     """The name of a function's positional argument or free variable, if it has one."""
     if is_argument and isinstance(function, torch.nn.Module):
@@ -110,27 +124,46 @@ def make_stub(code: types.CodeType, line: int, callee: object) -> types.CodeType
 
 
 def locate(code: types.CodeType, offset: int, line: int) -> Location:
+    linecache.checkcache(code.co_filename)
     source = linecache.getline(code.co_filename, line).rstrip("\r\n")
     first, last, start, end = next(
         itertools.islice(code.co_positions(), max(offset, 0) // 2, None), (None,) * 4
     )
     column = end_column = 0
-    if first == line and start is not None and end is not None:
+    is_stub = code.co_code == _STUB.co_code and code.co_names == _STUB.co_names
+    if first == line and start is not None and end is not None and not is_stub:
         encoded = source.encode(errors="replace")  # CPython counts columns in UTF-8 bytes
         column = len(encoded[:start].decode(errors="ignore"))
         end_column = len(encoded[:end].decode(errors="ignore") if last == line else source.rstrip())
     return code.co_filename, line, code.co_qualname, source, column, end_column
 
 
+def _users_frames() -> Iterator[types.FrameType]:
+    frame: types.FrameType | None = sys._getframe(0)
+    while frame is not None and frame.f_code is not _program.run.__code__:
+        if origin_of(frame.f_code.co_filename) is Origin.USER:
+            yield frame
+        frame = frame.f_back
+
+
 def callers() -> list[Location]:
     """The frames above the compiled call, outermost first."""
-    found = []
-    frame: types.FrameType | None = sys._getframe(0)
-    while frame is not None:
-        if origin_of(frame.f_code.co_filename) is Origin.USER:
-            found.append(locate(frame.f_code, frame.f_lasti, frame.f_lineno or 0))
-        frame = frame.f_back
-    return found[::-1]
+    return [locate(each.f_code, each.f_lasti, each.f_lineno or 0) for each in _users_frames()][::-1]
+
+
+def caller_line() -> tuple[str, int]:
+    for frame in _users_frames():
+        return frame.f_code.co_filename, frame.f_lineno or 0
+    return "<compiled call>", 0
+
+
+def is_worth_compiling(callee: Any) -> bool:
+    """Whether a skipped function's call of this gets a compiled call of its own."""
+    function = callee.__func__ if type(callee) is types.MethodType else callee
+    if type(function) is not types.FunctionType:
+        return issubclass(type(callee), torch.nn.Module)
+    code = function.__code__
+    return origin_of(code.co_filename) is Origin.USER and not code.co_flags & _SUSPENDS
 
 
 @functools.lru_cache(maxsize=64)
@@ -162,7 +195,7 @@ _ATTEMPTS = {
     "UNARY_INVERT": "applying operator `~`",
     "UNARY_NOT": "applying operator `not`",
     **dict.fromkeys(["TO_BOOL", "POP_JUMP_IF_TRUE", "POP_JUMP_IF_FALSE"], "testing a condition"),
-    **dict.fromkeys(["CALL", "CALL_KW", "CALL_FUNCTION_EX"], "making a call"),
+    **dict.fromkeys(["CALL", "CALL_KW", "CALL_FUNCTION_EX"], "calling"),
     **dict.fromkeys(["GET_ITER", "FOR_ITER", "SEND"], "iterating"),
     **dict.fromkeys(["UNPACK_SEQUENCE", "UNPACK_EX"], "unpacking"),
     **dict.fromkeys(

@@ -11,7 +11,14 @@ from pathlib import Path
 from typing import NoReturn, TextIO
 
 import vkcompile
-from vkcompile import _backends, _engine, _errors, _program
+from vkcompile import _backends, _engine, _entries, _errors, _program
+
+_DOC_PREFACE = """# Kinds of graph break
+
+`vkcompile doc ID` prints one section of this page, and `vkcompile doc --all` writes all of it.
+In the examples, `torch` and `vkcompile` are imported, and `f` is compiled and given a vector of
+four floats.
+"""
 
 
 def _fail(message: object) -> NoReturn:
@@ -45,13 +52,15 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument(
             "--backend", choices=_backends.NAMES, help="override the program's choice"
         )
-    explain.add_argument("--format", choices=("text", "json"), default="text")
+    explain.add_argument("--format", choices=("text", "json", "sarif"), default="text")
     explain.add_argument("-o", "--output", metavar="FILE", help="write the report here")
     explain.add_argument("--verbose", action="store_true", help="show the recent bytecode too")
     explain.add_argument(
         "--max-breaks", type=_count, metavar="N", help="exit with 1 if there are more than N"
     )
     emit.add_argument("-o", "--output", metavar="DIR", required=True, help="the folder to fill")
+    for each in (explain, emit):
+        each.add_argument("--entry", metavar="NAME", help="compile this function or module class")
     for each in (run, explain, emit):
         # As one argument, so that a `--` among the program's own is kept.
         each.add_argument(
@@ -60,7 +69,9 @@ def _parser() -> argparse.ArgumentParser:
             metavar="PROGRAM.py",
             help="the program and its arguments",
         )
-    doc.add_argument("id", nargs="?", metavar="ID", help="such as VK0001")
+    which = doc.add_mutually_exclusive_group()
+    which.add_argument("id", nargs="?", metavar="ID", help="such as VK0001")
+    which.add_argument("--all", action="store_true", help="describe every kind")
     return parser
 
 
@@ -76,26 +87,41 @@ def _prepare(options: argparse.Namespace) -> str:
             _backends.choose(options.backend)
     except (ModuleNotFoundError, RuntimeError) as error:
         _fail(error)
-    _program.after_import("torch", lambda: vkcompile.install())
     return path
 
 
 def _run(options: argparse.Namespace) -> int:
-    _program.run(_prepare(options), options.argv)
+    path = _prepare(options)
+    _program.after_import("torch", lambda: vkcompile.install())
+    _program.run(path, options.argv)
     return 0
 
 
 def _run_to_end(path: str, options: argparse.Namespace) -> None:
     """Returns if the program succeeds, once its threads have finished too."""
+
+    def watch() -> None:
+        vkcompile.install()
+        _engine.shared_engine().keep_history()
+        _entries.compile_modules(options.entry)
+
+    _program.after_import("torch", watch)
     process = os.getpid()
     try:
-        _program.run(path, options.argv)
+        _program.run(path, options.argv, options.entry and _entries.FunctionFinder(options.entry))
     except SystemExit as request:
         if request.code not in (None, 0):
             raise
     threading._shutdown()  # type: ignore[attr-defined]
     if os.getpid() != process:
         raise SystemExit
+    if options.entry is not None and options.entry not in _entries.found:
+        _fail(f"--entry: found no function and no call of a module class named {options.entry!r}")
+
+
+def _has_loaded() -> bool:
+    """False if the program never imported PyTorch, which cannot be done once it has ended."""
+    return "vkcompile._compiled" in sys.modules
 
 
 @contextlib.contextmanager
@@ -115,26 +141,26 @@ def _report_stream(options: argparse.Namespace, program: str) -> Iterator[TextIO
         yield stream
 
 
-def _wants_color(stream: TextIO) -> bool:
-    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+def _render(report: vkcompile.Report, form: str, stream: TextIO, folder: str) -> str:
+    if form != "text":
+        return (report.to_json() if form == "json" else report.to_sarif(folder)) + "\n"
+    is_plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return report.to_text(color=stream.isatty() and not is_plain)
 
 
 def _explain(options: argparse.Namespace) -> int:
     path, process, printed = _prepare(options), os.getpid(), sys.stdout
+    folder = os.getcwd()
+    vkcompile.config.verbose = options.verbose
     with _report_stream(options, path) as stream:
         try:
             _run_to_end(path, options)
         finally:
             if os.getpid() == process:
-                report = vkcompile.report()
+                report = vkcompile.report() if _has_loaded() else vkcompile.Report(_engine.Report())
                 if not printed.closed:
                     printed.flush()
-                if options.format == "json":
-                    print(report.to_json(), file=stream)
-                else:
-                    stream.write(
-                        report.to_text(color=_wants_color(stream), verbose=options.verbose)
-                    )
+                stream.write(_render(report, options.format, stream, folder))
     found = report.graph_break_count
     if options.max_breaks is not None and found > options.max_breaks:
         limit = f"--max-breaks is {options.max_breaks}"
@@ -144,8 +170,7 @@ def _explain(options: argparse.Namespace) -> int:
 
 
 def _write_artifacts(folder: Path) -> None:
-    vkcompile.report()
-    graphs = _engine.shared_engine().artifacts()
+    graphs = _engine.shared_engine().artifacts() if _has_loaded() else []
     for number, (listing, kernels) in enumerate(graphs):
         (folder / f"graph{number}.txt").write_text(listing, encoding="utf-8")
         for index, (name, spirv, assembly) in enumerate(kernels):
@@ -188,7 +213,9 @@ def _devices(options: argparse.Namespace) -> int:
 
 def _doc(options: argparse.Namespace) -> int:
     pages = _engine.break_pages()
-    if options.id is None:
+    if options.all:
+        print(_DOC_PREFACE, *pages.values(), sep="\n", end="")
+    elif options.id is None:
         print("\n".join(page.partition("\n")[0].lstrip("# ") for page in pages.values()))
     elif options.id.upper() in pages:
         print(pages[options.id.upper()], end="")

@@ -19,6 +19,15 @@ bool should_cut(Recorder& r, const RealStack& entry, int64_t steps) {
   return steps * scale > kLongTraceSteps || r.op_count() * scale > kLongTraceOps;
 }
 
+// Whether the top frame is the user's function that `disable(recursive=False)` has just called.
+bool is_skipped(std::span<const Frame> frames) {
+  if (frames.back().pc != 0 || frames.back().code->origin != Origin::User) return false;
+  for (size_t i = frames.size() - 1; i-- > 0 && frames[i].code->origin != Origin::User;) {
+    if (frames[i].code->object.is(known<"markers.call_skipped.__code__">())) return true;
+  }
+  return false;
+}
+
 Status trace(Recorder& r, Interpreter<Recorder>& interpreter, const RealStack& entry,
              RecentInstructions& recent) {
   FinalizerWatch finalizers(r);
@@ -26,6 +35,10 @@ Status trace(Recorder& r, Interpreter<Recorder>& interpreter, const RealStack& e
     const Frame frame = r.stack().frames.back();
     const Instruction& instruction = frame.instruction();
     recent.note(r.stack());
+    if (is_skipped(r.stack().frames)) {
+      throw Break{BreakKind::SkipFrame,
+                  utf8(frame.code->raw()->co_qualname) + "() is marked disable(recursive=False)"};
+    }
     if (steps == stress_interval()) throw Break{BreakKind::Requested, "a stress test"};
     if (const Status status = interpreter.step(); status != Status::Running) return status;
     if (instruction.op == Op::Jump && instruction.arg <= frame.pc) {

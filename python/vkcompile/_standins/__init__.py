@@ -13,6 +13,7 @@ import operator
 import sys
 import types
 
+from vkcompile import _config as config
 from vkcompile import _errors as errors
 from vkcompile import _logs as logs
 from vkcompile import _policy as policy
@@ -29,6 +30,7 @@ from vkcompile._standins import (
     intrinsics,
     iterators,
     lazy,
+    markers,
     matching,
     natives,
     operators,
@@ -42,6 +44,7 @@ __all__ = [
     "builtins",
     "callable_name",
     "collections",
+    "config",
     "containers",
     "conversions",
     "describe",
@@ -54,6 +57,7 @@ __all__ = [
     "lazy",
     "logs",
     "make_stub",
+    "markers",
     "matching",
     "natives",
     "operator",

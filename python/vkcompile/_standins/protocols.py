@@ -6,6 +6,7 @@ import operator
 from types import GenericAlias, ModuleType, SimpleNamespace, UnionType
 from typing import Any, NoReturn
 
+from vkcompile._controls import FULLGRAPH
 from vkcompile._engine import Entry
 from vkcompile._standins.intrinsics import (
     ABSENT,
@@ -227,7 +228,7 @@ def _call_compiled(self: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not self._fullgraph:
         return self._target(*args, **kwargs)
     outer = error_on_break()
-    set_error_on_break(True)
+    set_error_on_break(FULLGRAPH)
     try:
         return self._target(*args, **kwargs)
     finally:

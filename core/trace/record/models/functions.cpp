@@ -68,6 +68,39 @@ bool is_ignored_marker(Recorder& r, BreakKind kind) {
   return kind == BreakKind::Requested && r.stack().frames.back().code->origin == Origin::Library;
 }
 
+// An attribute that one of the decorators has put on a function, or null.
+PyObject* mark(Value* function, PyObject* name) {
+  if (!function->is_real()) return nullptr;
+  PyObject* attributes = reinterpret_cast<PyFunctionObject*>(function->ptr())->func_dict;
+  return attributes != nullptr ? PyDict_GetItem(attributes, name) : nullptr;
+}
+
+// The words that the program gave a marker, as its argument or as `disable(reason=...)`.
+std::string marker_message(Recorder& r, BreakKind kind, Value* function, Args args) {
+  PyObject* message = mark(function, interned<"_torchdynamo_disable_msg">());
+  if ((kind == BreakKind::Requested || kind == BreakKind::SkipFrame) && args.all.size() == 1 &&
+      r.type_of(args[0]) == &PyUnicode_Type) {
+    message = args[0]->ptr();
+  }
+  return message != nullptr && PyUnicode_Check(message) ? ": " + utf8(message) : "";
+}
+
+// Runs a function marked `assume_constant_result` now. Null if an argument does not exist yet.
+Value* call_for_constant(Recorder& r, Value* function, Args args) {
+  std::vector<PyObject*> arguments;
+  for (Value* argument : args.all) {
+    if (is_plain(r, argument)) argument = as_real(r, argument);
+    if (!argument->is_real()) return nullptr;
+    arguments.push_back(r.is_scalar(argument) ? r.pin(argument) : argument->ptr());
+  }
+  const nb::object result =
+      nb::steal(PyObject_Vectorcall(r.pin(function), arguments.data(), args.size(), args.keywords));
+  if (result.is_valid()) return r.constant(result.ptr());
+  if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
+  PyErr_Clear();
+  leave_error_to_cpython(std::format("{}() raises", callable_name(function->ptr())));
+}
+
 PyObject* cell_contents() { return find_in_type(&PyCell_Type, interned<"cell_contents">()); }
 
 Value* make_function(Recorder& r, Args args) {
@@ -115,6 +148,9 @@ Value* resume(Recorder& r, Args args) {
 
 Value* call_function(Recorder& r, Value* function, Args args) {
   const Code& code = code_of(r.pin(field<"__code__">(r, function)));
+  if (mark(function, interned<"_dynamo_marked_constant">()) == Py_True) {
+    if (Value* result = call_for_constant(r, function, args)) return result;
+  }
   if (code.replacement.is_valid()) {
     return call_with(r, r.constant(code.replacement.ptr()), function, args);
   }
@@ -123,12 +159,8 @@ Value* call_function(Recorder& r, Value* function, Args args) {
   };
   if (code.refusal) {
     if (is_ignored_marker(r, *code.refusal)) return r.none();
-    std::string reason = std::format("call to {}()", name());
-    if (*code.refusal == BreakKind::Requested && args.all.size() == 1 &&
-        r.type_of(args[0]) == &PyUnicode_Type) {
-      reason += ": " + utf8(args[0]->object);
-    }
-    throw Break{*code.refusal, std::move(reason)};
+    throw Break{*code.refusal, std::format("call to {}(){}", name(),
+                                           marker_message(r, *code.refusal, function, args))};
   }
 
   std::vector<Value*> slots(code.stack_base());
