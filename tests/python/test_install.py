@@ -69,7 +69,8 @@ def test_pytorchs_names_mean_vkcompile_and_torchdynamo_stays_unloaded(tmp_path):
 
         weight = torch.ones(3, requires_grad=True)
         optimizer = torch.optim.Adam([weight], lr=0.5)
-        torch.utils.checkpoint.checkpoint(torch.square, weight, use_reentrant=False).sum().backward()
+        squares = torch.utils.checkpoint.checkpoint(torch.square, weight, use_reentrant=False)
+        squares.sum().backward()
         optimizer.step()
         torch.compile(optimizer.step)()
         torch.testing.assert_close(weight.detach(), torch.zeros(3))
