@@ -150,8 +150,9 @@ bool Decoder::translate_variable(const Raw& raw) {
       apply_for_effect(known<"instructions.store_global">(), 3);
       break;
     case LOAD_GLOBAL:
+      if ((arg & 1) != 0 && kEmptySlotFirst) constant(absent());
       load_global(arg >> 1);
-      if ((arg & 1) != 0) constant(absent());
+      if ((arg & 1) != 0 && !kEmptySlotFirst) constant(absent());
       break;
     case LOAD_ASSERTION_ERROR: constant(PyExc_AssertionError); break;
     case LOAD_BUILD_CLASS: constant(known<"__build_class__">()); break;
@@ -442,6 +443,7 @@ void Decoder::call(int count, PyObject* keywords) {
     emit(Op::Call, count, keywords);
     return;
   }
+  if (kEmptySlotFirst) emit(Op::Swap, 2);
   emit(Op::Pop);
   translate_variable(
       {.opcode = LOAD_DEREF, .arg = static_cast<int>(cell - code_.variables.begin())});

@@ -20,7 +20,8 @@ class Decoder {
     int start, offset, end;
   };
 
-  // Each supported CPython version defines this one, in a file of its own.
+  // Each supported CPython version defines these two, in a file of its own.
+  static const bool kEmptySlotFirst;  // a call's unused slot lies beneath the callee
   bool translate_versioned(const Raw& raw);
   bool translate_variable(const Raw& raw);
   bool translate_operation(const Raw& raw);

@@ -6,6 +6,8 @@
 
 namespace vkc {
 
+const bool Decoder::kEmptySlotFirst = true;
+
 bool Decoder::translate_versioned(const Raw& raw) {
   const int arg = raw.arg;
   switch (raw.opcode) {

@@ -6,6 +6,8 @@
 
 namespace vkc {
 
+const bool Decoder::kEmptySlotFirst = false;
+
 bool Decoder::translate_versioned(const Raw& raw) {
   constexpr int kClosure = 8;
   const int arg = raw.arg;
