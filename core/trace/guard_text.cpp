@@ -69,10 +69,16 @@ class GuardText {
                           std::back_inserter(pending));
       } else if (op != nullptr && op->step == Step::Truth) {
         pending.push_back(op->a);
-      } else if (old != traced.end() && run_[reg] != nullptr &&
-                 !strictly_equal(old->second.ptr(), run_[reg])) {
-        text +=
-            std::format("{} was {}, now {}; ", name(reg), describe(old->second.ptr()), value(reg));
+      } else if (op != nullptr && op->step == Step::Evaluate) {
+        std::ranges::copy(segment_.inputs | std::views::reverse, std::back_inserter(pending));
+      } else if (old != traced.end() && run_[reg] != nullptr) {
+        const bool is_input = PyTuple_Check(old->second.ptr());
+        const nb::object now = is_input
+                                   ? nb::handle(known<"sources.shape_of">())(nb::handle(run_[reg]))
+                                   : nb::borrow(run_[reg]);
+        if (now.type().is(old->second.type()) && now.equal(old->second)) continue;
+        text += std::format("{}{} was {}, now {}; ", name(reg), is_input ? ".shape" : "",
+                            describe(old->second.ptr()), describe(now.ptr()));
         ++shown;
       }
     }
@@ -112,7 +118,7 @@ class GuardText {
     while (frame->base > static_cast<uint32_t>(reg)) ++frame;
     const size_t slot = reg - frame->base;
     if (slot == kGlobals || slot == kBuiltins) return "";
-    if (slot == kHandled || slot >= frame->code->stack_base()) return "<temporary>";
+    if (slot == kHandled || slot >= frame->code->stack_base()) return "an intermediate value";
     return utf8(frame->code->variables[slot - kFirstLocal]);
   }
 
@@ -191,6 +197,14 @@ class GuardText {
   std::vector<const TapeOp*> made_by_;
 };
 
+// Whether a check failed only because the break before it chose the other side of a branch, or
+// found the end of a loop. That leads to new code, not to the same code again.
+bool is_other_branch(const TapeOp& check, const TapeRun& run, Reg top) {
+  if (check.a != top || check.step < Step::Is || check.step > Step::Equal) return false;
+  return run[top] == absent() || run[check.b] == absent() ||
+         (PyBool_Check(run[top]) && PyBool_Check(run[check.b]));
+}
+
 }  // namespace
 
 std::string list_guards(const Segment& segment, const RealStack& stack) {
@@ -226,18 +240,25 @@ void note_traced_values(Segment& segment, RealStack& stack) {
       std::ranges::for_each(segment.tape.operands_of(op), note);
     if (op.step == Step::Truth || op.step == Step::BindInt || op.step == Step::BindReal) note(op.a);
   }
+  if (segment.tape.syms.empty() && segment.symbols.guards().empty()) return;
+  for (const Reg input : segment.inputs) {
+    segment.traced_values.emplace_back(
+        input, nb::handle(known<"sources.shape_of">())(nb::handle(run[input])));
+  }
 }
 
 std::string explain_failed_guard(const Segment& segment, RealStack& stack) {
   std::string why;
   if (segment.graph != nullptr && !segment.graph->accepts_environment(&why)) return why;
+  const Reg top = static_cast<Reg>(stack.slots.size()) - 1;
   TapeRun run(segment.tape, stack.slots, segment.symbols, segment.graph.get());
   const TapeOp* failed = run.run(segment.tape.guards);
   PyErr_Clear();
+  if (failed != nullptr && is_other_branch(*failed, run, top)) return "";
   GuardText text(segment, stack, run);
   if (failed != nullptr)
     return text.with_changes(text.computed_from(*failed), text.failure(*failed));
-  std::vector<Reg> bound;
+  std::vector<Reg> bound = segment.inputs;
   for (const TapeOp& op : segment.tape.guards) {
     if (op.step == Step::BindInt || op.step == Step::BindReal) bound.push_back(op.a);
   }

@@ -105,16 +105,19 @@ BreakEntry describe_break(const Segment& segment, std::span<const Frame> began) 
   return entry;
 }
 
-// Sizes and other numbers in a reason vary between runs of what is still one break. The digits in a
-// name do not.
-std::string without_values(const std::string& reason) {
+// Numbers, and tensors such as "float32[s0, 4]", vary between runs of what is still one break. The
+// digits in a name do not.
+std::string without_values(std::string_view reason) {
+  const auto in_word = [](unsigned char byte) { return std::isalnum(byte) != 0 || byte == '_'; };
   std::string kept;
-  bool in_name = false;
-  for (const char character : reason) {
-    const bool is_digit = character >= '0' && character <= '9';
-    if (!is_digit)
-      in_name = std::isalpha(static_cast<unsigned char>(character)) != 0 || character == '_';
-    if (in_name || (!is_digit && character != ',' && character != ' ')) kept += character;
+  while (!reason.empty()) {
+    size_t length = std::max<size_t>(1, std::ranges::find_if_not(reason, in_word) - reason.begin());
+    if (reason.substr(length).starts_with('[')) {
+      length = std::min(reason.find(']', length), reason.size() - 1) + 1;
+    } else if (std::string_view("0123456789-.").find(reason[0]) == std::string_view::npos) {
+      kept += reason.substr(0, length);
+    }
+    reason.remove_prefix(length);
   }
   return kept;
 }

@@ -42,7 +42,7 @@ struct Segment {
   // The first function of the user's that it entered, if any.
   const Code* first_code = nullptr;
   std::vector<TracedInstruction> recent;
-  // The numbers and short strings that its guards computed with when it was traced.
+  // The numbers, short strings and input shapes that its guards computed with when it was traced.
   std::vector<std::pair<Reg, nb::object>> traced_values;
 
   // Its entries in the report, where it has them.
@@ -56,7 +56,7 @@ struct Segment {
 
 // Fills `traced_values`, from the frames that the segment was traced for.
 void note_traced_values(Segment& segment, RealStack& stack);
-// Says which guard fails for these frames, and with what values.
+// Says which guard fails for these frames, and with what values. Empty for a branch's other side.
 std::string explain_failed_guard(const Segment& segment, RealStack& stack);
 // One line for each guard.
 std::string list_guards(const Segment& segment, const RealStack& stack);

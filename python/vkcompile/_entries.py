@@ -29,6 +29,7 @@ class _ModuleHook:
             # With code of its own, a class does not count as a recompile of another.
             shared = torch.nn.Module._call_impl
             own = types.FunctionType(shared.__code__.replace(), shared.__globals__)
+            vars(own)["__wrapped__"] = getattr(kind, "forward", None)  # names the arguments
             self.is_compiling_own = True
             try:
                 self._calls[kind] = vkcompile.compile(own)

@@ -3,7 +3,7 @@
 import functools
 import logging
 
-import torch
+from torch._logging._internal import getArtifactLogger
 
 # TorchDynamo's own names, which people's logging configurations already have.
 _MODULES = {
@@ -16,7 +16,7 @@ _MODULES = {
 
 @functools.cache
 def _logger(topic: str) -> logging.Logger:
-    return torch._logging.getArtifactLogger(_MODULES[topic], topic)
+    return getArtifactLogger(_MODULES[topic], topic)
 
 
 def enabled(topic: str) -> logging.Logger | None:

@@ -62,12 +62,24 @@ def callable_name(value: Any) -> str:
     if issubclass(kind, type):
         return _class_name(value)
     if not issubclass(kind, _FUNCTIONS):
+        own_name = vars(kind).get("__name__")  # as NumPy's functions have
+        if type(own_name) is types.GetSetDescriptorType:
+            return f"{kind.__module__}.{own_name.__get__(value)}"
         return _class_name(kind) + ".__call__"
     name = str(getattr(value, "__qualname__", "function")).rpartition("<locals>.")[2]
     module = getattr(value, "__module__", None)
     if kind is types.BuiltinFunctionType and module not in (None, "builtins"):
         name = f"{module}.{value.__name__}"
+    elif kind is types.FunctionType and module and "." not in name:
+        is_library = origin_of(value.__code__.co_filename) is Origin.LIBRARY
+        name = f"{module}.{name}" if is_library and "._" not in module else name
     return name.replace("TensorBase.", "Tensor.")
+
+
+def _is_dense(value: Any) -> bool:
+    return (
+        type(value) is torch.Tensor or type(value) is torch.nn.Parameter
+    ) and not value.is_nested
 
 
 def describe(value: Any) -> str:
@@ -77,14 +89,11 @@ def describe(value: Any) -> str:
     if any(kind is shown for shown in _SHOWN_BY_VALUE):
         text = repr(value[:_MAX_TEXT] if kind is str or kind is bytes else value)
         return text if len(text) <= _MAX_TEXT else text[:_MAX_TEXT] + "..."
-    if (kind is tuple or kind is torch.Size) and len(value) <= 4:
+    if (kind is tuple or kind is torch.Size) and len(value) <= 6:
         return f"({', '.join(map(describe, value))}{',' * (len(value) == 1)})"
-    if (
-        (kind is torch.Tensor or kind is torch.nn.Parameter)
-        and not torch._C._len_torch_function_stack()
-        and not value.is_nested
-    ):
-        return f"{str(value.dtype).removeprefix('torch.')}{list(value.shape)}"
+    with torch._C.DisableTorchFunction():
+        if _is_dense(value):
+            return f"{str(value.dtype).removeprefix('torch.')}{list(value.shape)}"
     if kind is types.CodeType:
         return f"<code of {value.co_qualname}>"
     if kind is types.ModuleType:
@@ -94,6 +103,11 @@ def describe(value: Any) -> str:
     return f"<{_class_name(kind)}>"
 
 
+def shape_of(value: Any) -> tuple[int, ...]:
+    with torch._C.DisableTorchFunction():
+        return tuple(value.shape) if _is_dense(value) else ()
+
+
 def operator_sign(function: object) -> str:
     is_operator = type(function) is types.BuiltinFunctionType and function.__self__ is _operator
     return _SIGNS.get(getattr(function, "__name__", ""), "") if is_operator else ""
@@ -101,6 +115,8 @@ def operator_sign(function: object) -> str:
 
 def variable_name(function: Any, index: int, is_argument: bool) -> str:
     """The name of a function's positional argument or free variable, if it has one."""
+    if type(function) is types.MethodType and function.__func__ is torch.nn.Module._call_impl:
+        function = function.__self__
     if is_argument and isinstance(function, torch.nn.Module):
         function, index = type(function).forward, index + 1
     elif type(function) is types.MethodType:
@@ -108,6 +124,9 @@ def variable_name(function: Any, index: int, is_argument: bool) -> str:
     if type(function) is not types.FunctionType:
         return ""
     code = function.__code__
+    if is_argument and index >= code.co_argcount and code.co_flags & inspect.CO_VARARGS:
+        wrapped = vars(function).get("__wrapped__")
+        code = wrapped.__code__ if type(wrapped) is types.FunctionType else code
     names = code.co_varnames[: code.co_argcount] if is_argument else code.co_freevars
     return names[index] if index < len(names) else ""
 
@@ -210,6 +229,8 @@ _ATTEMPTS = {
 def attempt(code: types.CodeType, offset: int) -> str:
     """What an instruction sets out to do."""
     found = _instructions(code)[offset]
+    if found.opname == "COMPARE_OP" and found.argrepr.startswith("bool("):
+        return f"testing a condition with `{found.argval}`"
     return _ATTEMPTS.get(found.opname, "").format(
         found.argval if isinstance(found.argval, str) else found.argrepr
     )

@@ -1,12 +1,14 @@
 """What a report says, and how each view shows it."""
 
 import linecache
+import logging
 import random
 import re
 import runpy
 import threading
 import unicodedata
 
+import numpy
 import pytest
 import torch
 import vkcompile
@@ -68,7 +70,8 @@ def test_a_break_has_the_users_stack_even_after_a_resume():
     assert (breaks["VK0009"]["count"], breaks["VK0009"]["read_backs"]) == (100, 0)
 
 
-def test_there_is_one_entry_for_each_place_and_reason():
+@pytest.mark.parametrize("dynamic", [None, False])
+def test_there_is_one_entry_for_each_place_and_reason(dynamic):
     def f(x, call):
         call()
         return x.sum().item() + x.tolist()[0]
@@ -79,15 +82,56 @@ def test_there_is_one_entry_for_each_place_and_reason():
     @vkcompile.disable
     def hook2(): ...
 
-    f = compiled(f, dynamic=False)
+    f = compiled(f, dynamic=dynamic)
     for size in range(1, 13):
-        f(torch.ones(size), hook1 if size < 4 else hook2)
+        f(torch.ones(size, dtype=torch.int32 if size % 2 else None), hook1 if size < 4 else hook2)
     breaks = current()["breaks"]
-    assert sum(entry["count"] for entry in breaks) == 36
-    assert [entry["count"] for entry in breaks if entry["id"] == "VK0002"] == [12, 12]
-    assert [entry["seconds"] for entry in breaks] == sorted(
-        (entry["seconds"] for entry in breaks), reverse=True
-    )
+    assert sorted(entry["count"] for entry in breaks) == [3, 9, 12, 12]
+    seconds = [entry["seconds"] for entry in breaks]
+    assert seconds == sorted(seconds, reverse=True)
+
+
+@pytest.mark.parametrize(
+    "f, calls, expected",
+    [
+        (lambda x, n: x + 1 if n > 3 else x, [(2, 5), (2, 1)], "n was 5, now 1; (n > 3)"),
+        (
+            lambda x, n: x + n if len(x) > 4 else x,
+            [(5, 0), (6, 0), (3, 0)],
+            "x.shape was (6,), now (3,)",
+        ),
+        (lambda x, n: x.sum() + n, [(5, 0), (6, 0), (1, 0)], "x.shape was (6,), now (1,)"),
+    ],
+)
+def test_a_recompile_gives_both_values(f, calls, expected):
+    f = compiled(f)
+    for size, n in calls:
+        f(torch.ones(size), n)
+    assert current()["recompiles"][-1]["guard"].startswith(expected)
+
+
+def test_the_other_side_of_a_branch_is_no_recompile():
+    def f(x, items):
+        for _ in items:
+            x = x + 1 if x.sum() > 0 else x - 1
+        return x
+
+    f = compiled(f)
+    for sign in (1, -1):
+        f(vector() * sign, (n for n in "ab"))
+    assert current()["recompiles"] == []
+
+
+@pytest.mark.parametrize(
+    "f, reason",
+    [
+        (lambda x: logging.getLevelName(1), "call to logging.getLevelName()"),
+        (lambda x: numpy.sin(1.0), "call to numpy.sin()"),
+        (lambda x: x.tolist(), "Tensor.tolist of float32[4]"),
+    ],
+)
+def test_a_reason_has_the_actual_names(f, reason):
+    assert report_of(f)["breaks"][0]["reason"].startswith(reason)
 
 
 def test_recompiles_host_ops_and_uncompiled_regions_are_in_every_view():

@@ -159,6 +159,8 @@ Value* call_function(Recorder& r, Value* function, Args args) {
   };
   if (code.refusal) {
     if (is_ignored_marker(r, *code.refusal)) return r.none();
+    // Disabled functions share their wrapper's code, and the report has to tell them apart.
+    if (*code.refusal == BreakKind::Disabled) r.pin(field<"__qualname__">(r, function));
     throw Break{*code.refusal, std::format("call to {}(){}", name(),
                                            marker_message(r, *code.refusal, function, args))};
   }
