@@ -73,6 +73,17 @@ void to_json(Json& json, const RecompileEntry& entry) {
   json = entry.where;
   json.update({{"guard", entry.guard}, {"past_limit", entry.past_limit}, {"count", entry.count}});
 }
+
+void to_json(Json& json, const TorchCompileEntry& entry) {
+  json = entry.where;
+  json.update({{"function", entry.function},
+               {"source", entry.source},
+               {"effect", entry.skips_function ? "skips_function" : "break"},
+               {"gb_id", entry.gb_id},
+               {"reason", entry.reason},
+               {"hints", entry.hints},
+               {"cause", entry.cause}});
+}
 // NOLINTEND(misc-use-internal-linkage)
 
 // Users store these, so a field is never removed or given another meaning. report.schema.json in
@@ -84,7 +95,8 @@ std::string to_json(const Report& report) {
                      {"graphs", report.graphs},
                      {"breaks", report.breaks},
                      {"uncompiled", report.uncompiled},
-                     {"recompiles", report.recompiles}};
+                     {"recompiles", report.recompiles},
+                     {"torch_compile", report.torch_compile}};
   return json.dump(2, ' ', false, Json::error_handler_t::replace);
 }
 

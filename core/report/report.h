@@ -6,6 +6,7 @@
 
 #include "core/report/break_kind.h"
 #include "core/report/graph_summary.h"
+#include "core/report/torch_compile.h"
 
 namespace vkc {
 
@@ -75,6 +76,8 @@ struct Report {
   std::vector<BreakEntry> breaks;
   std::vector<UncompiledEntry> uncompiled;
   std::vector<RecompileEntry> recompiles;
+  // In the order of the source.
+  std::vector<TorchCompileEntry> torch_compile;
 };
 
 }  // namespace vkc

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <format>
+#include <ranges>
 
 #include "core/report/off_device.h"
 #include "core/report/registry.h"
@@ -81,6 +82,20 @@ class Page {
     headline(label, message, where.line);
     text_ += std::format("{}{} {}\n", gutter_, paint("-->", kBlue), at(where));
     if (!detail.empty()) note("note", detail);
+  }
+
+  void add_torch_compile(const TorchCompileEntry& entry) {
+    headline(std::format("torch.compile[{}]", entry.gb_id),
+             entry.skips_function ? "would give up this function" : "would break here",
+             entry.where.line);
+    excerpt({.where = entry.where, .function = entry.function, .source = entry.source}, "-->",
+            entry.reason, kYellow);
+    const bool is_caller = entry.cause != entry.where;
+    if (is_caller) note("cause", std::format("{}:{}", entry.cause.file, entry.cause.line));
+    // The first hint is the cause's, and is shown there.
+    for (const std::string& hint : entry.hints | std::views::drop(is_caller ? 1 : 0)) {
+      note("hint", hint);
+    }
   }
 
   void add_summary(std::string_view summary) {
@@ -172,6 +187,11 @@ std::string to_text(const Report& report, TextStyle style) {
   for (const RecompileEntry& entry : report.recompiles) {
     page.add_remark("recompile", entry.guard, entry.where, past_limit_note(entry));
   }
+  if (!report.torch_compile.empty()) {
+    page.add_summary(std::format("With torch.compile in place of vkcompile ({}):",
+                                 counted(report.torch_compile.size(), "line")));
+  }
+  for (const TorchCompileEntry& entry : report.torch_compile) page.add_torch_compile(entry);
   page.add_summary(summarize(report, host_ops.size()));
   return page.finish();
 }

@@ -17,6 +17,7 @@ struct TorchCompileEntry {
   // TorchDynamo's id for the cause, as in "GB0170".
   std::string gb_id;
   std::string reason;
+  // The first is about the cause. A second says why the function cannot resume.
   std::vector<std::string> hints;
   // Differs from `where` if this line only calls the function that breaks.
   SourceLine cause;

@@ -229,6 +229,7 @@ Report Journal::report() const {
   for (const auto& entry : breaks_) report.breaks.push_back(*entry);
   std::ranges::stable_sort(report.breaks, std::greater(), &BreakEntry::seconds);
   for (const auto& [key, entry] : uncompiled_) report.uncompiled.push_back(entry);
+  report.torch_compile = torch_compile_.view();
   return report;
 }
 

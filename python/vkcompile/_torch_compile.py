@@ -8,7 +8,6 @@ by itself, so one cause costs every caller a graph.
 import gc
 import inspect
 import itertools
-import linecache
 import os
 import re
 import sysconfig
@@ -21,6 +20,7 @@ import torch
 from vkcompile import _torch_compile_rules as rules
 from vkcompile._engine import BREAK_KINDS
 from vkcompile._policy import Origin, origin_of
+from vkcompile._sources import locate
 from vkcompile._torch_compile_bytecode import Listing
 from vkcompile._torch_compile_rules import Cause, Rule, Verdict
 
@@ -358,7 +358,7 @@ class _Replay:
                     file=file,
                     line=line,
                     function=place.code.co_qualname,
-                    source=linecache.getline(file, line).rstrip("\r\n"),
+                    source=locate(place.code, place.offset, line)[3],
                     skips_function=skips,
                     gb_id=cause.gb_id,
                     reason=reason,
