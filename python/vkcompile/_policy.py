@@ -103,6 +103,7 @@ _TORCH_RULES: Rules = {
             "jit",
             "profiler",
             "random",
+            "utils/_config_module",
             "utils/data",
         ],
         "OpaqueCall",

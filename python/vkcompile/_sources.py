@@ -72,7 +72,8 @@ def callable_name(value: Any) -> str:
         name = f"{module}.{value.__name__}"
     elif kind is types.FunctionType and module and "." not in name:
         is_library = origin_of(value.__code__.co_filename) is Origin.LIBRARY
-        name = f"{module}.{name}" if is_library and "._" not in module else name
+        if is_library and module == value.__globals__.get("__name__") and "._" not in module:
+            name = f"{module}.{name}"
     return name.replace("TensorBase.", "Tensor.")
 
 

@@ -89,6 +89,7 @@ def test_emit_writes_graphs_and_valid_kernels(tmp_path):
         import os, torch
         os.chdir("..")
         torch.compile(lambda x: x.sin() + 1)(torch.ones(8))
+        torch.compiler.reset()
         """,
     )
     assert vkcompile(tmp_path, "emit", "-o", "out/deep", program).returncode == 0

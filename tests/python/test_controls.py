@@ -86,6 +86,11 @@ def test_disable(api, recursive):
     assert compiled(f)(vector()).equal(f(vector()))
 
 
+def test_disable_inside_compiled_code():
+    [entry] = report_of(lambda x: vkcompile.disable(leaf)(x))["breaks"]
+    assert entry["reason"] == "call to leaf()"
+
+
 def test_disable_on_modules_and_classes():
     net = Net()
     disabled = vkcompile.disable(net)
@@ -159,6 +164,18 @@ def test_assume_constant_result(api):
     for key in ("a", "a", "bb", "a"):
         assert f(vector(), key).equal(vector() * 2 * len(key))
     assert calls == ["a", "bb"]
+
+    class Config:
+        def __init__(self, size):
+            self.size = size
+
+        @api.assume_constant_result
+        def total(self, extra):
+            return self.size + sum(extra)
+
+    f = compiled(lambda config, extra: config.total(extra), fullgraph=True)
+    config = Config(2)
+    assert [f(Config(1), [0]), f(config, [0]), f(config, [5])] == [1, 2, 7]
 
 
 def test_allow_in_graph(api):

@@ -89,9 +89,12 @@ std::string marker_message(Recorder& r, BreakKind kind, Value* function, Args ar
 Value* call_for_constant(Recorder& r, Value* function, Args args) {
   std::vector<PyObject*> arguments;
   for (Value* argument : args.all) {
-    if (is_plain(r, argument)) argument = as_real(r, argument);
+    const bool by_contents = is_plain(r, argument) && !r.is_scalar(argument);
+    if (by_contents) argument = as_real(r, argument);
     if (!argument->is_real()) return nullptr;
-    arguments.push_back(r.is_scalar(argument) ? r.pin(argument) : argument->ptr());
+    if (!is_tensor(r, argument))
+      r.pin(by_contents ? r.compute(known<"repr">(), {argument}) : argument);
+    arguments.push_back(argument->ptr());
   }
   const nb::object result =
       nb::steal(PyObject_Vectorcall(r.pin(function), arguments.data(), args.size(), args.keywords));
@@ -159,8 +162,12 @@ Value* call_function(Recorder& r, Value* function, Args args) {
   };
   if (code.refusal) {
     if (is_ignored_marker(r, *code.refusal)) return r.none();
-    // Disabled functions share their wrapper's code, and the report has to tell them apart.
-    if (*code.refusal == BreakKind::Disabled) r.pin(field<"__qualname__">(r, function));
+    if (*code.refusal == BreakKind::Disabled) {
+      // Disabled functions share their wrapper's code, and the report has to tell them apart.
+      PyObject* own_name = r.pin(field<"__qualname__">(r, function));
+      if (!function->is_real())
+        throw Break{*code.refusal, std::format("call to {}()", utf8(own_name))};
+    }
     throw Break{*code.refusal, std::format("call to {}(){}", name(),
                                            marker_message(r, *code.refusal, function, args))};
   }
