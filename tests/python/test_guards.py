@@ -4,6 +4,7 @@ Each scenario is given `compile`, and must return the same with it as with the i
 """
 
 import collections
+import enum
 import gc
 import threading
 import types
@@ -264,6 +265,153 @@ def effects_come_before_a_failing_index(compile):
         except IndexError as error:
             log.append(str(error))
     return x, log
+
+
+def attempt(function, *arguments):
+    try:
+        return function(*arguments)
+    except Exception as error:
+        return repr(error)
+
+
+@scenario
+def iterators_outlive_changes_to_their_list(compile):
+    def fn(old):
+        new = [1, 2, 3]
+        old.append(4)
+        made = [iter(new), iter(old), reversed(new), reversed(old)]
+        for source in made * 2:
+            next(source)
+        new.clear()
+        del old[1:]
+        return new, made, reversed([5, 6])
+
+    old = [1, 2, 3]
+    new, made, backwards = compile(fn)(old)
+    new += range(10, 15)
+    old += range(20, 25)
+    return made, list(backwards), compile(lambda: enumerate(map(abs, reversed([7, 8]))))()
+
+
+@scenario
+def iterators_are_stored_around_changes_to_their_dict(compile):
+    def fn(owner, table):
+        owner.later = []
+        owner.spent = iter(table)
+        list(owner.spent)
+        table["c"] = 3
+        owner.later.append(iter(table))
+        own = {"self": None, "other": 1}
+        own["self"] = iter(own)
+        return own
+
+    owner = types.SimpleNamespace()
+    own = compile(fn)(owner, {"a": 1, "b": 2})
+    return list(owner.spent), list(owner.later[0]), list(own["self"])
+
+
+@scenario
+def dict_changes_under_an_iterator_kept_outside(compile):
+    def fn(owner, table):
+        first = next(owner.source)
+        table["c"] = 3
+        return first, attempt(next, owner.source)
+
+    table = {"a": 1, "b": 2}
+    return compile(fn)(types.SimpleNamespace(source=iter(table)), table)
+
+
+@scenario
+def wrapped_iterator_is_started_once(compile):
+    log = []
+
+    class Ones:
+        def __iter__(self):
+            log.append("started")
+            return self
+
+        def __next__(self):
+            return 1
+
+    made = compile(lambda: (zip(Ones(), "ab"), map(abs, Ones()), enumerate(Ones())))()  # noqa: B905
+    step = compile(lambda sources: [next(source) for source in sources])
+    return step(made), step([filter(None, Ones()), map(abs, Ones())]), log
+
+
+@scenario
+def merged_sets_keep_their_order(compile):
+    def fn(target, source):
+        fresh, keyed = {8}, {8}
+        fresh |= source
+        keyed.update(dict.fromkeys(range(5, 0, -1)))
+        target |= source
+        target.update(fresh, {16, 1})
+        source.clear()
+        return list(fresh), fresh, keyed, target
+
+    fn = compile(fn)
+    return [fn({8, 4, 5}, {4, 7, 5, number}) for number in (0, 0, 24)]
+
+
+@scenario
+def set_once_held_a_tensor(compile):
+    def fn(x):
+        seen = {x + 1}
+        seen.clear()
+        seen.add(1)
+        return repr(seen), list(seen)
+
+    return compile(fn)(ramp())
+
+
+@scenario
+def keys_are_more_than_their_value(compile):
+    class Level(enum.IntEnum):
+        LOW = 1
+
+    weights = compile(lambda table: [key.weight for key in {**table}])
+    found = compile(lambda a, b: b in {a: 1})
+    nan = float("nan")
+    return [weights({Level.LOW: 0}) for Level.LOW.weight in (1, 2)], [
+        found(nan, other) for other in (nan, float("nan"), nan)
+    ]
+
+
+@scenario
+def finalizer_runs_when_a_new_reference_is_overwritten(compile):
+    log = []
+
+    def noisy():
+        try:
+            yield
+        finally:
+            log.append("closed")
+
+    def fn(owner, items):
+        owner.part = noisy()
+        next(owner.part)
+        owner.part = None
+        log.append("replaced")
+        items.append(None)
+        items.clear()
+        log.append("cleared")
+
+    fn = compile(fn)
+    for _ in range(2):
+        items = [noisy()]
+        next(items[0])
+        fn(types.SimpleNamespace(), items)
+    return log
+
+
+@scenario
+def closed_generator_is_sent_a_value(compile):
+    def fn():
+        source = (item for item in "ab")
+        source.close()
+        return attempt(source.send, 1)
+
+    return compile(fn)()
 
 
 @pytest.mark.parametrize("backend", ["eager", "cpu"])

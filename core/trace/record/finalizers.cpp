@@ -13,6 +13,26 @@ class Search {
 
   bool from(Value* root) {
     visit(root);
+    return drain();
+  }
+
+  // Through what the segment has stored in a real object and has not overwritten since.
+  bool from_contents(Value* holder) {
+    if (!seen_.insert(holder).second) return false;
+    visit_children(*holder);
+    if (holder->shadow.is_valid()) return drain();
+    std::unordered_set<const void*> overwritten;
+    for (size_t i = holder->writes.size(); i-- > 0 && !found_;) {
+      const std::vector<Value*>& write = holder->writes[i].arguments;
+      const void* key = write[1]->is_real() ? static_cast<void*>(write[1]->ptr()) : write[1];
+      if (PyDict_Check(holder->ptr()) && !overwritten.insert(key).second) continue;
+      for (Value* stored : Values(write).subspan(1)) visit(stored);
+    }
+    return drain();
+  }
+
+ private:
+  bool drain() {
     while (!found_ && !pending_.empty()) {
       Value* value = pending_.back();
       pending_.pop_back();
@@ -21,7 +41,6 @@ class Search {
     return found_;
   }
 
- private:
   void visit(Value* value) {
     if (value == nullptr || value->frozen) return;
     found_ |= value == target_ || (value->is_real() && value->ptr() == target_->ptr());
@@ -47,17 +66,22 @@ class Search {
   std::unordered_set<Value*> seen_;
 };
 
-// The slot that leads to the target, or the number of slots if only an effect does.
-std::optional<size_t> find_anchor(Recorder& r, Value* target) {
-  Search search(target);
-  const std::vector<Value*>& slots = r.stack().slots;
-  for (size_t i = 0; i < slots.size(); ++i) {
-    if (search.from(slots[i])) return i;
+bool leads_to(Recorder& r, Search& search, FinalizerWatch::Anchor anchor) {
+  if (!anchor.is_effect) {
+    const std::vector<Value*>& slots = r.stack().slots;
+    return anchor.index < slots.size() && search.from(slots[anchor.index]);
   }
-  for (const Effect& effect : r.effects()) {
-    for (Value* argument : std::span(effect.arguments).subspan(1)) {
-      if (search.from(argument)) return SIZE_MAX;
-    }
+  const std::vector<Value*>& arguments = r.effects()[anchor.index].arguments;
+  return arguments[0]->mutated ? search.from_contents(arguments[0]) : search.from(arguments.back());
+}
+
+std::optional<FinalizerWatch::Anchor> find_anchor(Recorder& r, Value* target) {
+  Search search(target);
+  for (size_t i = 0; i < r.stack().slots.size(); ++i) {
+    if (leads_to(r, search, {i, false})) return {{i, false}};
+  }
+  for (size_t i = r.effects().size(); i-- > 0;) {
+    if (leads_to(r, search, {i, true})) return {{i, true}};
   }
   return std::nullopt;
 }
@@ -90,7 +114,14 @@ class ReleaseScan {
 
 }  // namespace
 
-bool is_reachable(Recorder& r, Value* target) { return find_anchor(r, target).has_value(); }
+bool is_reachable(Recorder& r, Value* target) {
+  Search search(target);
+  const auto finds = [&](Value* root) { return search.from(root); };
+  return std::ranges::any_of(r.stack().slots, finds) ||
+         std::ranges::any_of(r.effects(), [&](const Effect& effect) {
+           return std::ranges::any_of(Values(effect.arguments).subspan(1), finds);
+         });
+}
 
 bool needs_finalizing(Value* object) {
   PyTypeObject* type = object->is_real() ? Py_TYPE(object->ptr()) : object->type;
@@ -121,13 +152,11 @@ FinalizerWatch::FinalizerWatch(Recorder& r) : r_(r) {
 
 bool FinalizerWatch::any_dropped() {
   std::vector<Value*>& watched = r_.finalizable;
-  const std::vector<Value*>& slots = r_.stack().slots;
   for (Value* object : std::span(watched).last(std::min(watched.size(), kMaxWatched))) {
     if (!needs_finalizing(object)) continue;
-    size_t& anchor = anchors_[object];
-    if (anchor == SIZE_MAX || (anchor < slots.size() && Search(object).from(slots[anchor])))
-      continue;
-    const std::optional<size_t> found = find_anchor(r_, object);
+    Anchor& anchor = anchors_[object];
+    if (Search search(object); leads_to(r_, search, anchor)) continue;
+    const std::optional<Anchor> found = find_anchor(r_, object);
     if (!found) return true;
     anchor = *found;
   }

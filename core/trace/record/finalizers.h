@@ -17,13 +17,19 @@ void note_displaced(Recorder& r, Value* object);
 // segment at that point lets the real object be released at the right moment.
 class FinalizerWatch {
  public:
+  // A slot, or an effect that changed a real object.
+  struct Anchor {
+    size_t index = 0;
+    bool is_effect = false;
+  };
+
   explicit FinalizerWatch(Recorder& r);
   bool any_dropped();
 
  private:
   Recorder& r_;
-  // The slot through which each object was last found.
-  std::unordered_map<Value*, size_t> anchors_;
+  // Where each object was last found.
+  std::unordered_map<Value*, Anchor> anchors_;
 };
 
 }  // namespace vkc

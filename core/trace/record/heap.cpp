@@ -12,6 +12,13 @@ bool is_mutable_type(PyObject* object) {
          find_in_type(as_type(object), interned<"_is_standin">()) == nullptr;
 }
 
+// Such as a member of an IntEnum, which is a constant when it comes from a dict's keys.
+bool is_scalar_with_attributes(PyObject* object) {
+  return (PyLong_Check(object) || PyUnicode_Check(object) || PyFloat_Check(object) ||
+          PyBytes_Check(object)) &&
+         is_mutable_type(as_object(Py_TYPE(object)));
+}
+
 }  // namespace
 
 size_t Heap::ReadKeyHash::operator()(const ReadKey& key) const {
@@ -25,7 +32,7 @@ Value* Heap::constant(PyObject* object) {
   value->object = nb::borrow(object);
   value->type = Py_TYPE(object);
   value->pinned = true;
-  value->frozen = !is_mutable_type(object);
+  value->frozen = !is_mutable_type(object) && !is_scalar_with_attributes(object);
   const bool by_value = PyLong_CheckExact(object) || PyUnicode_CheckExact(object);
   value->source = by_value ? PyObject_Hash(object) : address(value->type);
   return value;

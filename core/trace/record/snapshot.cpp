@@ -12,7 +12,9 @@ class Builder {
   explicit Builder(Recorder& r) : r_(r), segment_(r.segment()) {}
 
   void finish() {
+    // Objects get their final contents only after the effects, which those contents may depend on.
     for (const Effect& effect : r_.effects()) perform(effect);
+    fill_all();
     create_visible_slots();
     visible_ = false;
     for (Value* slot : r_.stack().slots) segment_.slots.push_back(create(slot));
@@ -47,7 +49,6 @@ class Builder {
       if (found == imitation->fields.end()) return false;
       state.push_back(found->value);
     }
-    for (Value* part : state) fill(part);  // `reversed` notes its sequence's length
     imitation->reg = call(r_.constant(maker), state);
     filled_.insert(imitation);
     return true;
@@ -69,8 +70,11 @@ class Builder {
   }
 
   void perform(const Effect& effect) {
-    for (Value* argument : effect.arguments) create(argument);
-    fill_all();
+    if (PyObject* target = effect.arguments[0]->shadow.ptr(); target && PySet_Check(target)) {
+      for (Value* source : Values(effect.arguments).subspan(1)) {
+        if (source->shadow.is_valid()) fill(source);
+      }
+    }
     call(effect.callee, effect.arguments);
   }
 
@@ -81,12 +85,16 @@ class Builder {
       outputs_.push_back(*value->tensor);
       segment_.outputs.push_back(value->reg);
     } else if (!create_native(value)) {
-      if (const Cursor* cursor = value->cursor) {
-        // An iterator over a dict or set notes its size when it is made.
-        if (cursor->container != nullptr) fill(cursor->container);
+      // An iterator over a dict or set notes its size when it is made.
+      Value* container = value->cursor != nullptr ? value->cursor->container : nullptr;
+      if (container != nullptr) fill(container);
+      if (value->reg != kNoReg) return value->reg;  // the container holds it
+      value->reg = call(value->maker, value->parts);
+      if (container != nullptr) {
+        advance(value);  // once it is exhausted, later effects may change the container
+      } else if (value->cursor != nullptr) {
         iterators_.push_back(value);
       }
-      value->reg = call(value->maker, value->parts);
     }
     if (!visible_ && value->type != &PyTuple_Type) value->anonymous = true;  // for its own parts
     unfilled_.push_back(value);
@@ -117,9 +125,12 @@ class Builder {
   void fill_container(Value* value) {
     PyObject* shadow = value->shadow.ptr();
     if (PySet_Check(shadow)) {
-      for (const Effect& write : value->writes) call(write.callee, write.arguments);
+      for (const Effect& write : value->writes) perform(write);
     } else if (PyDict_Check(shadow)) {
       PyObject* store = find_in_type(Py_TYPE(shadow), interned<"__setitem__">());
+      if (r_.open_iterators.contains(value)) {  // one of its values may be an iterator over it
+        for (nb::handle key : value->shadow) call(store, {value, r_.unbox(key.ptr()), r_.none()});
+      }
       for (nb::handle key : value->shadow) {
         call(store, {value, r_.unbox(key.ptr()), r_.unbox(PyDict_GetItem(shadow, key.ptr()))});
       }
@@ -131,7 +142,6 @@ class Builder {
     }
   }
 
-  // Last of all, when the container has its final contents.
   void advance(Value* iterator) {
     const Cursor& cursor = *iterator->cursor;
     if (cursor.advanced == 0 && !cursor.exhausted) return;

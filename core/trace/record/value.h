@@ -49,6 +49,10 @@ struct Value {
   // So is everything that can be read from it.
   bool frozen = false;
   bool mutated = false;
+  // A real set that the history of a virtual one refers to, so it must stay as it is.
+  bool lent = false;
+  // A real container whose elements have been checked for finalizers.
+  bool elements_watched = false;
   // An iterator that only a `for` loop holds, so that the program never sees it.
   bool anonymous = false;
   // Real values only: set once guarded.

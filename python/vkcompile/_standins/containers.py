@@ -88,8 +88,11 @@ def _initialize_deque(self: deque[Any], iterable: Any = (), maxlen: Any = None) 
 @replaces(set.update)
 def _update_set(self: set[Any], *others: Any) -> None:
     for other in others:
-        for item in other:
-            set.add(self, item)
+        if exact_type(other) is dict or derives(exact_type(other), set) or type(other) is frozenset:
+            set.update(self, other)
+        else:
+            for item in other:
+                set.add(self, item)
 
 
 @replaces(set.__init__)

@@ -83,7 +83,8 @@ class generator(Imitation, of=GeneratorType):
 
     def close(self) -> Any:
         if not self._in_try and not self.gi_running:
-            self._state, self._finished = None, True
+            self._started = self._finished = True
+            self._state = None
             return None
         try:
             finished, item = self._advance(None, GeneratorExit())

@@ -21,6 +21,7 @@ from vkcompile._standins.registry import replaces
 
 _SEQUENCES: tuple[Any, ...] = ([], (), range(0), range(2**64), "a", "\xe9", b"")
 _SEQUENCE_ITERATORS = {type(iter(sequence)) for sequence in _SEQUENCES}
+_LIST_ITERATOR = type(iter([0]))
 # The iterators that the engine models.
 CURSOR_TYPES = set(_SEQUENCE_ITERATORS)
 
@@ -56,8 +57,22 @@ def inspect(iterator: Any) -> tuple[Any, int, Any] | None:
 _NATIVE_LENGTHS = (dict.__len__, set.__len__, frozenset.__len__)
 
 
+def seek(iterator: Any, items: Any, position: int, length: int) -> None:
+    """Moves an iterator to a place that it reached when `items` was at least `length` long."""
+    missing = length - list.__len__(items) if isinstance(items, list) else 0
+    if missing <= 0:
+        iterator.__setstate__(position)
+        return
+    list.extend(items, [None] * missing)  # `__setstate__` stops at the list's end
+    iterator.__setstate__(position)
+    list.__delitem__(items, slice(-missing, None))
+
+
 def advance(iterator: Any, count: int | None) -> None:
-    deque(itertools.islice(iterator, count), 0)
+    if count is None or type(iterator) is not _LIST_ITERATOR:
+        deque(itertools.islice(iterator, count), 0)
+    else:
+        seek(iterator, iterator.__reduce__()[1][0], count, count)
 
 
 def _register_container(example: Any, part: int, is_view: bool) -> None:

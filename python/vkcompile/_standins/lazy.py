@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Callable
+from types import WrapperDescriptorType
 from typing import Any, Self
 
 from vkcompile._standins.intrinsics import (
@@ -13,11 +14,14 @@ from vkcompile._standins.intrinsics import (
     RAISES,
     Imitation,
     call_special,
+    derives,
+    exact_type,
     fresh_iterator,
     guarded,
     special,
     untraced,
 )
+from vkcompile._standins.iterators import seek
 from vkcompile._standins.registry import Function, replaces
 
 
@@ -38,10 +42,26 @@ class _Iterator(Imitation, of=object):
         return self
 
 
+class _Relay(_Iterator, of=object):
+    __slots__ = ("_source",)
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+
+    def __next__(self) -> Any:
+        return next(self._source)
+
+
+def _started(source: Any) -> Any:
+    """An iterator that can be given to `iter` without running the program's `__iter__` again."""
+    is_inert = type(special(source, "__iter__")) is WrapperDescriptorType
+    return source if is_inert or derives(exact_type(source), Imitation) else _Relay(source)
+
+
 @_imitation
 class _Zip(_Iterator, of=zip):
     __slots__ = ("_sources", "_strict")
-    _as_native = staticmethod(lambda sources, strict: zip(*sources, strict=strict))
+    _as_native = staticmethod(lambda sources, strict: zip(*map(_started, sources), strict=strict))
 
     def __init__(self, *sources: Any, strict: bool = False) -> None:
         self._sources, self._strict = tuple([iter(source) for source in sources]), strict
@@ -70,7 +90,7 @@ class _Zip(_Iterator, of=zip):
 @_imitation
 class _Map(_Iterator, of=map):
     __slots__ = ("_function", "_sources")
-    _as_native = staticmethod(lambda function, sources: map(function, *sources))
+    _as_native = staticmethod(lambda function, sources: map(function, *map(_started, sources)))
 
     def __init__(self, function: Function, source: Any, /, *sources: Any) -> None:
         self._function, self._sources = function, tuple([iter(each) for each in (source, *sources)])
@@ -82,7 +102,7 @@ class _Map(_Iterator, of=map):
 @_imitation
 class _Filter(_Iterator, of=filter):
     __slots__ = ("_source", "_test")
-    _as_native = staticmethod(lambda source, test: filter(test, source))
+    _as_native = staticmethod(lambda source, test: filter(test, _started(source)))
 
     def __init__(self, test: Function | None, source: Any, /) -> None:
         self._test, self._source = bool if test is None else test, iter(source)
@@ -100,6 +120,8 @@ def _register_native(native: Any, imitation: Any) -> None:
     @replaces(native.__next__)
     def step(self: Any) -> Any:
         _, parts, *strict = guarded(native.__reduce__, self)
+        skipped = 0 if native is zip else 1
+        parts = (*parts[:skipped], *[_started(source) for source in parts[skipped:]])
         return next(imitation(*parts, strict=True) if strict else imitation(*parts))
 
 
@@ -111,7 +133,7 @@ _register_native(filter, _Filter)
 @_imitation
 class _Enumerate(_Iterator, of=enumerate):
     __slots__ = ("_next", "_source")
-    _as_native = staticmethod(lambda start, source: enumerate(source, start))
+    _as_native = staticmethod(lambda start, source: enumerate(_started(source), start))
 
     def __init__(self, iterable: Any, start: int = 0) -> None:
         self._next, self._source = operator.index(start), iter(iterable)
@@ -127,19 +149,29 @@ class _Reversed(_Iterator, of=reversed):
 
     @staticmethod
     def _as_native(left: int, sequence: Any) -> Any:
-        native: Any = reversed(sequence)
-        native.__setstate__(left - 1)
+        native: Any
+        if type(sequence) in (list, tuple, str, bytes):
+            native = reversed(sequence)
+            seek(native, sequence, left - 1, left)
+        else:  # `reversed` would run the sequence's own methods again
+            native = object.__new__(_Reversed)
+            native._left, native._sequence = left, sequence
         return native
 
     def __init__(self, sequence: Any) -> None:
         self._sequence, self._left = sequence, len(sequence)
 
     def __next__(self) -> Any:
-        if not 0 < self._left <= len(self._sequence):
-            self._left = 0
-            raise StopIteration
-        self._left -= 1
-        return self._sequence[self._left]
+        left, self._left = self._left, 0
+        if left > 0:
+            try:
+                item = self._sequence[left - 1]
+            except (IndexError, StopIteration):
+                pass
+            else:
+                self._left = left - 1
+                return item
+        raise StopIteration
 
 
 @replaces(reversed)
@@ -147,7 +179,7 @@ def _reversed(sequence: Any, /) -> Any:
     method = special(sequence, "__reversed__")
     if method is None or (method is ABSENT and special(sequence, "__getitem__") is ABSENT):
         return untraced(RAISES, reversed, sequence)
-    if method is ABSENT or method is list.__reversed__:
+    if method is ABSENT or type(sequence) is list:
         return fresh_iterator(_Reversed(sequence))
     return iter(sequence[::-1]) if type(sequence) is range else call_special(method, sequence)
 

@@ -77,6 +77,44 @@ nb::object pinned_index(Recorder& r, Value* index) {
   return checked(PySlice_New(start.ptr(), stop.ptr(), step.ptr()));
 }
 
+// The order of a set depends on how the sets merged into it were laid out, which a copy would lose.
+Value* set_operand(Recorder& r, Value* target, Value* operand) {
+  operand = r.canonical(operand);
+  if (operand == target) throw Break{BreakKind::OpaqueCall, "a set is updated from itself"};
+  if (!operand->is_real()) {
+    if (is_plain(r, operand)) return as_real(r, operand);
+    Value* twin = r.container(&PySet_Type);
+    twin->shadow = checked(PySet_New(operand->shadow.ptr()));
+    twin->writes = operand->writes;
+    for (Effect& write : twin->writes) write.arguments[0] = twin;
+    return twin;
+  }
+  if (!target->is_real()) {
+    if (operand->mutated) throw Cut{};
+    operand->lent = true;
+  }
+  return operand;
+}
+
+nb::object shadow_keys(Recorder& r, Value* target, Value*& argument) {
+  if (argument->frozen) return argument->object;
+  const bool is_set =
+      r.is_instance(argument, &PySet_Type) || r.is_instance(argument, &PyFrozenSet_Type);
+  const auto items = is_set ? elements(r, argument) : try_elements(r, argument);
+  if (!items) return {};
+  nb::list keys;
+  for (Value* item : *items) keys.append(shadow_key(r, item));
+  if (is_set) {
+    argument = set_operand(r, target, argument);
+  } else if (r.type_of(argument) == &PyDict_Type) {  // a set makes room for a dict's keys at once
+    argument = r.container(&PyDict_Type);
+    for (Value* item : *items) dict_set(r, argument, item, r.none());
+  } else {
+    argument = r.tuple(*items);
+  }
+  return keys;
+}
+
 // What a method gets in place of an argument, by its role. May replace the argument with a copy
 // that later changes do not affect. Null if the argument does not suit the role.
 nb::object shadow_argument(Recorder& r, char role, Value* self, Value*& argument) {
@@ -84,14 +122,11 @@ nb::object shadow_argument(Recorder& r, char role, Value* self, Value*& argument
   if (role == 'k') return shadow_key(r, argument);
   if (role == 'i') return pinned_index(r, argument);
   if (role == 'c' && r.type_of(argument) != Py_TYPE(self->shadow.ptr())) return {};
-  if (role == 'K' && argument->frozen) return argument->object;
+  if (role == 'K') return shadow_keys(r, self, argument);
   const std::optional<std::vector<Value*>> items = try_elements(r, argument);
   if (!items) return {};
   argument = r.tuple(*items);
-  if (role != 'K') return boxes(r, *items);
-  nb::list keys;
-  for (Value* item : *items) keys.append(shadow_key(r, item));
-  return keys;
+  return boxes(r, *items);
 }
 
 Value* from_shadow(Recorder& r, Value* self, const nb::object& result) {
@@ -128,7 +163,7 @@ Value* run_on_shadow(Recorder& r, PyObject* method, std::string_view roles, bool
     converted.push_back(shadow_argument(r, roles[i - 1], self, arguments[i]));
     if (!converted.back().is_valid()) return nullptr;
   }
-  if (mutates && self->is_real() && !self->mutated) {
+  if (mutates && self->is_real() && !std::exchange(self->elements_watched, true)) {
     for (Value* item : elements(r, self)) {
       note_displaced(r, PyDict_Check(self->ptr()) ? dict_get(r, self, item) : item);
     }
@@ -349,9 +384,14 @@ Value* tuple_subclass(Recorder& r, PyTypeObject* type, Value* items) {
 
 Value* will_change(Recorder& r, Value* container) {
   container = r.canonical(container);
+  if (container->lent) throw Cut{};
   if (const auto open = r.open_iterators.find(container); open != r.open_iterators.end()) {
     for (Value* iterator : open->second) {
-      if (iterator->cursor->exhausted || !is_reachable(r, iterator)) continue;
+      if (iterator->cursor->exhausted) continue;
+      if (!is_reachable(r, iterator)) {
+        if (iterator->is_real()) throw Cut{};  // other real objects may still refer to it
+        continue;
+      }
       throw Break{BreakKind::OpaqueIterator,
                   std::format("{} changes while it is being iterated", r.describe(container))};
     }

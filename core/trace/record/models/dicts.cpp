@@ -1,6 +1,7 @@
 // Dicts, and the keys of dicts and sets. A real dict is read key by key, so that a segment depends
 // only on the entries that it uses.
 
+#include <cmath>
 #include <format>
 
 #include "core/trace/record/finalizers.h"
@@ -155,7 +156,11 @@ Value* merge_keywords(Recorder& r, Args args) {
 
 nb::object shadow_key(Recorder& r, Value* key) {
   switch (key_kind(r, key)) {
-    case KeyKind::ByValue: return nb::borrow(r.pin(key));
+    case KeyKind::ByValue:
+      if (PyFloat_Check(r.pin(key)) && std::isnan(PyFloat_AS_DOUBLE(key->ptr()))) {
+        throw Break{BreakKind::OpaqueObject, "nan is used as a key, and equals no other nan"};
+      }
+      return key->object;
     case KeyKind::ByIdentity: return nb::borrow(r.identity_key(key));
     default: {
       nb::list items;

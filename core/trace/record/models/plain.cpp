@@ -75,6 +75,12 @@ class PlainCheck {
     }
     if (depth == kMaxNesting || (type == &PySet_Type && value->is_real() && value->mutated))
       return false;
+    if (type == &PySet_Type && !value->is_real()) {  // its whole history is replayed
+      return std::ranges::all_of(value->writes, [&](const Effect& write) {
+        return std::ranges::all_of(Values(write.arguments).subspan(1),
+                                   [&](Value* argument) { return is_plain(r_, argument); });
+      });
+    }
     if (value->is_real() && !value->shadow.is_valid() &&
         (type == &PyList_Type || !value->mutated)) {
       // Declining is always sound, so only a "yes" is guarded.
