@@ -30,7 +30,9 @@ class GuardText {
         [[fallthrough]];
       case Step::Equal:
         return std::format("{} was {}, now {}", name(op.a), value(op.b), value(op.a));
-      case Step::IsNot: return std::format("{} is now {}", name(op.a), name(op.b));
+      case Step::IsNot:
+        if (run_[op.b] == absent()) return name(op.a) + " existed, and now does not";
+        return std::format("{} was something else, now {}", name(op.a), name(op.b));
       case Step::TypeIs:
         return std::format("type({}) was {}, now {}", name(op.a), value(op.b),
                            describe(as_object(Py_TYPE(run_[op.a]))));
@@ -118,7 +120,11 @@ class GuardText {
     while (frame->base > static_cast<uint32_t>(reg)) ++frame;
     const size_t slot = reg - frame->base;
     if (slot == kGlobals || slot == kBuiltins) return "";
-    if (slot == kHandled || slot >= frame->code->stack_base()) return "an intermediate value";
+    if (slot == kHandled) return "the exception being handled";
+    if (slot >= frame->code->stack_base()) {
+      const bool is_top = static_cast<size_t>(reg) + 1 == run_.slot_count();
+      return is_top ? "the last result" : "an intermediate value";
+    }
     return utf8(frame->code->variables[slot - kFirstLocal]);
   }
 
@@ -139,6 +145,11 @@ class GuardText {
     return "";
   }
 
+  bool is_iterator_state(Reg reg) const {
+    return reg >= 0 && made_by_[reg] != nullptr && made_by_[reg]->step == Step::Call &&
+           run_[tape_.operands_of(*made_by_[reg])[0]] == known<"iterators.inspect">();
+  }
+
   bool is_closure(Reg reg) const {
     return reg >= 0 && made_by_[reg] != nullptr && made_by_[reg]->step == Step::Field &&
            PyDescr_NAME(run_[made_by_[reg]->b]) == interned<"__closure__">();
@@ -147,6 +158,11 @@ class GuardText {
   std::string expression(const TapeOp& op, int depth) const {
     if (op.step == Step::Evaluate) return to_string(tape_.syms[op.b]);
     if (op.step >= Step::Tuple) return call(op, depth);
+    if (op.step == Step::Item && is_iterator_state(op.a)) return "the iterator's state";
+    if (op.step == Step::Item && op.a >= 0 && made_by_[op.a] != nullptr &&
+        is_iterator_state(made_by_[op.a]->a)) {
+      return "the iterator's next item";
+    }
     const std::string a = name(op.a, depth);
     switch (op.step) {
       case Step::DictGet:

@@ -76,8 +76,11 @@ BreakEntry describe_break(const Break& stop, std::span<const Frame> frames,
     if (&frame == reported) entry.reported = std::ssize(entry.stack);
     StackEntry& row = entry.stack.emplace_back(locate(frame));
     row.is_library = frame.code->origin == Origin::Library;
-    row.attempt = utf8(
-        nb::handle(known<"sources.attempt">())(frame.code->object, frame.instruction().offset));
+    const Instruction& at = frame.instruction();
+    // One CPython instruction may both compare and test the result.
+    row.attempt = at.operand == known<"operator.truth">()
+                      ? "testing a condition"
+                      : utf8(nb::handle(known<"sources.attempt">())(frame.code->object, at.offset));
     if (!start_marked && (start == nullptr || &frame - frames.data() == start - began.data())) {
       row.segment_began =
           start != nullptr ? start->instruction().line : frame.code->raw()->co_firstlineno;

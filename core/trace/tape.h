@@ -87,6 +87,7 @@ class TapeRun {
   void set(Reg reg, nb::object value) { registers_[reg] = std::move(value); }
   // Good until the next use of this run.
   std::span<PyObject*> gather(std::span<const Reg> regs);
+  size_t slot_count() const { return slot_count_; }
   Bindings& bindings() { return bindings_; }
 
   // Leaves these as the frames' slots.

@@ -5,7 +5,9 @@ Each scenario is given `compile`, and must return the same with it as with the i
 
 import collections
 import enum
+import functools
 import gc
+import random
 import threading
 import types
 import weakref
@@ -188,6 +190,48 @@ def finalizer_runs_when_a_reference_is_overwritten(compile):
     return [
         fn(types.SimpleNamespace(part=kind(), parts=[kind()])) for kind in (object, Noisy, Noisy)
     ]
+
+
+@scenario
+def native_state_advances_on_every_call(compile):
+    built = []
+
+    @functools.lru_cache
+    def table(size):
+        built.append(size)
+        return ramp(size) * len(built)
+
+    def fn(x):
+        order = list(range(len(x)))
+        random.shuffle(order)
+        return x[order] * random.random() + table(len(x)) + torch.rand(len(x))
+
+    fn = compile(fn)
+    random.seed(1)
+    torch.manual_seed(1)
+    return [fn(ramp(size)) for size in (4, 4, 5, 4)], built, random.random(), torch.rand(1)
+
+
+@scenario
+def module_changes_itself(compile):
+    class Running(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.zeros(4))
+            self.calls = 0
+
+        def forward(self, x):
+            if self.calls == 0:
+                self.finish = nn.Tanh()
+            self.calls += 1
+            self.total = self.total + x
+            self.total *= 0.5
+            return self.finish(self.total / self.calls)
+
+    module = Running()
+    fn = compile(module)
+    shadow = lambda: vars(module).update(finish=nn.Identity())
+    return after_each(lambda: fn(ramp()), shadow, lambda: vars(module).pop("finish")), module.total
 
 
 @scenario
