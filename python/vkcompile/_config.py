@@ -42,8 +42,10 @@ def is_verbose() -> bool:
 
 def recompile_limit() -> int:
     theirs = sys.modules.get("torch._dynamo.config")
-    is_theirs = theirs is not None and not theirs._is_default("recompile_limit")
-    return checked_limit((theirs if theirs and is_theirs else config).recompile_limit)
+    # Leaving a `patch` writes their default back, so only another value shows a choice.
+    if theirs and theirs.recompile_limit != theirs._config["recompile_limit"].default:
+        return checked_limit(theirs.recompile_limit)
+    return checked_limit(config.recompile_limit)
 
 
 def checked_limit(limit: object) -> int:
