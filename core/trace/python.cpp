@@ -14,7 +14,7 @@ PyObject* resolve(std::string_view dotted_name) {
   for (auto part : std::views::split(dotted_name, '.')) {
     nb::str name(part.data(), part.size());
     if (!found.is_valid()) {
-      found = nb::module_::import_("vkcompile._standins");
+      found = nb::module_::import_("vkcompile._known");
       if (!nb::hasattr(found, name)) found = nb::module_::import_("builtins");
     }
     found = found.attr(name);

@@ -26,7 +26,7 @@ inline PyTypeObject* as_type(PyObject* type) { return reinterpret_cast<PyTypeObj
 // An unbound variable, a missing key or attribute, the end of an iterator. Programs never see it.
 PyObject* absent();
 
-// The object that a dotted name has in `vkcompile._standins`, or among the builtins. Kept for good.
+// The object that a dotted name has in `vkcompile._known`, or among the builtins. Kept for good.
 PyObject* resolve(std::string_view dotted_name);
 
 template <size_t N>

@@ -57,7 +57,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'vkcompile' has no attribute {name!r}")
     require_torch()
     importlib.import_module("torch")
-    importlib.import_module("vkcompile._standins")
+    importlib.import_module("vkcompile._known")
     for module, names in _LAZY.items():
         loaded = importlib.import_module(f"vkcompile.{module}")
         globals().update({each: getattr(loaded, each) for each in names})

@@ -108,9 +108,11 @@ def predict(
     except NotImplementedError:
         raise RefusedError("unknown", "its result cannot be predicted without data") from None
     except Exception as error:
+        if "meta tensor" in str(error):
+            raise RefusedError("value", "it takes a number from a tensor's data") from None
         raise RefusedError("raises", str(error).partition("\n")[0]) from None
     if any(issubclass(warning.category, UserWarning) for warning in caught):
-        raise RefusedError("raises", "it warns")
+        raise RefusedError("unknown", "it gives a warning")
 
     if not purity.in_place:
         _require_fresh_tensors(result, stand_ins)

@@ -198,6 +198,11 @@ def test_iterators_that_the_program_keeps_are_the_native_ones():
     assert [(type(each), next(each)) for each in got] == [(type(e), next(e)) for e in expected]
 
 
+def test_size_given_as_a_tensor_is_a_read_of_its_data():
+    run(lambda sizes: torch.arange(sizes.max()) * 2, torch.tensor([2, 5]))
+    assert [entry["id"] for entry in report()["breaks"]] == ["VK0002"]
+
+
 def test_endless_recursion_is_a_recursion_error():
     def fn(x):
         return fn(x) + 1

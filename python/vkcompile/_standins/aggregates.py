@@ -106,10 +106,24 @@ def _sorted_positions(ranks: list[Any], reverse: Any) -> tuple[int, ...]:
     return tuple(sorted(range(len(ranks)), key=ranks.__getitem__, reverse=reverse))
 
 
+_sorted_positions.__qualname__ = "sorted"  # the name that a report gives it
+
+
+def _deciding_parts(ranks: list[Any]) -> list[Any]:
+    """Tuples whose first items all differ, such as a dict's pairs, are ordered by those alone."""
+    for rank in ranks:
+        if type(rank) is not tuple or not rank or type(rank[0]) not in (int, str):
+            return ranks
+    firsts = [rank[0] for rank in ranks]
+    return firsts if len(set(firsts)) == len(firsts) else ranks
+
+
 @replaces(sorted)
 def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[Any]:
     items = list(iterable)
     ranks = items if key is None else [key(item) for item in items]
+    if not is_plain(ranks):
+        ranks = _deciding_parts(ranks)
     return [items[position] for position in _sorted_positions(ranks, reverse)]
 
 

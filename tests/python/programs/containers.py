@@ -132,6 +132,7 @@ def aggregates(x):
     return (
         ordered,
         words,
+        sorted({"b": x, "a": -x}.items()),
         max(words, key=len),
         min(3, 1, 2),
         max([], default=0),
