@@ -19,6 +19,14 @@ _TORCH = os.path.dirname(torch.__file__) + os.sep
 _PASS_ON_USERS_CALLS = (torch.nn.Module.compile.__code__, torch.compiler.compile.__code__)
 
 
+_default_backend: object = None
+
+
+def _set_default_backend(backend: object) -> None:
+    global _default_backend
+    _default_backend = backend
+
+
 def _is_for_torch() -> bool:
     """Whether PyTorch wants TorchDynamo for its own ends, as `flex_attention` and `scan` do."""
     caller = sys._getframe(2).f_code
@@ -46,9 +54,8 @@ def _compile(
         if isinstance(target, type):
             target.__call__ = apply(target.__call__)  # type: ignore[method-assign]
             return target
-        compiled = _compiled.compile(
-            target, backend=_backends.translate(backend), fullgraph=fullgraph, dynamic=dynamic
-        )
+        chosen = _backends.translate(_default_backend if backend is None else backend)
+        compiled = _compiled.compile(target, backend=chosen, fullgraph=fullgraph, dynamic=dynamic)
         if recompile_limit is not None:
             entry = compiled._compiled if isinstance(target, torch.nn.Module) else compiled
             entry._limit_recompiles(_config.checked_limit(recompile_limit))
@@ -88,7 +95,7 @@ def _list_backends(exclude_tags: object = None) -> list[str]:
 
 
 def _ignore_hint(*args: Any, **kwargs: Any) -> None:
-    """Sizes become symbolic when they change, so marks on tensors are not needed."""
+    """For hints that vkcompile has no use for, such as which sizes will change."""
 
 
 def _open_shell(lasting: dict[str, Any]) -> None:
@@ -131,4 +138,9 @@ def install() -> None:
     else:
         _open_shell(lasting)
     importlib.import_module("torch._dynamo.config")
+    vars(torch.compiler).update(
+        cudagraph_mark_step_begin=_ignore_hint,
+        get_default_backend=lambda: _default_backend or "auto",
+        set_default_backend=_set_default_backend,
+    )
     vars(torch).update(compile=compile, cond=cond)

@@ -188,13 +188,15 @@ def is_worth_compiling(callee: Any) -> bool:
 
 @functools.lru_cache(maxsize=64)
 def _instructions(code: types.CodeType) -> dict[int, dis.Instruction]:
-    return {each.offset: each for each in dis.get_instructions(code)}
+    # `dis` calls repr on every constant, which fails on a very long integer.
+    bare = code.replace(co_consts=(None,) * len(code.co_consts))
+    return {each.offset: each for each in dis.get_instructions(bare)}
 
 
 def instruction(code: types.CodeType, offset: int) -> tuple[str, str]:
     found = _instructions(code)[offset]
-    if found.opname == "LOAD_CONST":
-        return found.opname, describe(found.argval)
+    if found.opcode in dis.hasconst:
+        return found.opname, describe(code.co_consts[found.arg or 0])
     return found.opname, found.argrepr or ("" if found.arg is None else str(found.arg))
 
 

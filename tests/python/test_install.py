@@ -60,6 +60,11 @@ def test_pytorchs_names_mean_vkcompile_and_torchdynamo_stays_unloaded(tmp_path):
         with pytest.raises(ValueError, match="tvm"):
             torch.compile(f, backend="tvm")
 
+        torch.compiler.cudagraph_mark_step_begin()
+        torch.compiler.set_default_backend("cpu")
+        assert graphs(torch.compile(f)) == 2 and "cpu" in str(vkcompile.report()).lower()
+        torch.compiler.set_default_backend(None)
+
         explained = torch._dynamo.explain(f)(x)
         assert (explained.graph_count, explained.graph_break_count, explained.op_count) == (2, 1, 2)
         assert explained.break_reasons[0].user_stack[-1].line == "graph_break()"
