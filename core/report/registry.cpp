@@ -76,9 +76,11 @@ std::span<const BreakInfo> break_registry() {
                  "as_subclass(torch.Tensor)."},
        .example = "weight = torch.eye(4).to_sparse()\n"
                   "\n"
+                  "\n"
                   "def f(x):\n"
                   "    return weight @ x\n",
        .fixed = "weight = torch.eye(4).to_sparse().to_dense()\n"
+                "\n"
                 "\n"
                 "def f(x):\n"
                 "    return weight @ x\n"},
@@ -105,9 +107,11 @@ std::span<const BreakInfo> break_registry() {
                  "Register hooks and set requires_grad before the compiled call."},
        .example = "weight = torch.ones(4, requires_grad=True)\n"
                   "\n"
+                  "\n"
                   "def f(x):\n"
                   "    (x * weight).sum().backward()\n",
        .fixed = "weight = torch.ones(4, requires_grad=True)\n"
+                "\n"
                 "\n"
                 "def f(x):\n"
                 "    return (x * weight).sum()  # the caller runs backward()\n"},
@@ -154,11 +158,13 @@ std::span<const BreakInfo> break_registry() {
                  "@vkcompile.assume_constant_result."},
        .example = "import os\n"
                   "\n"
+                  "\n"
                   "def f(x):\n"
                   "    return x * os.getpid()\n",
        .fixed = "import os\n"
                 "\n"
                 "process = os.getpid()\n"
+                "\n"
                 "\n"
                 "def f(x):\n"
                 "    return x * process\n"},
@@ -177,6 +183,7 @@ std::span<const BreakInfo> break_registry() {
                   "    return x + 1\n",
        .fixed = "shapes = []\n"
                 "\n"
+                "\n"
                 "def f(x):\n"
                 "    shapes.append(x.shape)\n"
                 "    return x + 1\n"},
@@ -192,9 +199,11 @@ std::span<const BreakInfo> break_registry() {
            {"Call next() or list() on it before the compiled function, and pass in the items."},
        .example = "scales = (n for n in range(100))\n"
                   "\n"
+                  "\n"
                   "def f(x):\n"
                   "    return x * next(scales)\n",
        .fixed = "scales = list(n for n in range(100))\n"
+                "\n"
                 "\n"
                 "def f(x):\n"
                 "    return x * scales[0]\n"},
@@ -210,11 +219,13 @@ std::span<const BreakInfo> break_registry() {
                   "\n"
                   "day = datetime.date(2000, 1, 2)\n"
                   "\n"
+                  "\n"
                   "def f(x):\n"
                   "    return x * day.month\n",
        .fixed = "import datetime\n"
                 "\n"
                 "month = datetime.date(2000, 1, 2).month\n"
+                "\n"
                 "\n"
                 "def f(x):\n"
                 "    return x * month\n"},
@@ -245,6 +256,7 @@ std::span<const BreakInfo> break_registry() {
        .fixed = "class Settings:\n"
                 "    scale = 2\n"
                 "\n"
+                "\n"
                 "def f(x):\n"
                 "    return x * Settings.scale\n"},
       {.kind = BreakKind::Import,
@@ -260,6 +272,7 @@ std::span<const BreakInfo> break_registry() {
                   "    return x * colorsys.ONE_THIRD\n",
        .fixed = "import colorsys\n"
                 "\n"
+                "\n"
                 "def f(x):\n"
                 "    return x * colorsys.ONE_THIRD\n"},
       {.kind = BreakKind::TooDeep,
@@ -272,6 +285,7 @@ std::span<const BreakInfo> break_registry() {
            {"Turn the recursion into a loop, or raise the limit with sys.setrecursionlimit()."},
        .example = "def halve(x, times):\n"
                   "    return x if times == 0 else halve(x, times - 1) / 2\n"
+                  "\n"
                   "\n"
                   "def f(x):\n"
                   "    try:\n"
@@ -295,10 +309,12 @@ std::span<const BreakInfo> break_registry() {
                   "def helper(x):\n"
                   "    return x.sin()\n"
                   "\n"
+                  "\n"
                   "def f(x):\n"
                   "    return helper(x + 1)\n",
        .fixed = "def helper(x):\n"
                 "    return x.sin()\n"
+                "\n"
                 "\n"
                 "def f(x):\n"
                 "    return helper(x + 1)\n"},
@@ -312,13 +328,16 @@ std::span<const BreakInfo> break_registry() {
                  "async one."},
        .example = "import asyncio\n"
                   "\n"
+                  "\n"
                   "async def work(x):\n"
                   "    return x.sin()\n"
+                  "\n"
                   "\n"
                   "def f(x):\n"
                   "    return asyncio.run(work(x))\n",
        .fixed = "def work(x):\n"
                 "    return x.sin()\n"
+                "\n"
                 "\n"
                 "def f(x):\n"
                 "    return work(x)\n"},

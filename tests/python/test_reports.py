@@ -204,9 +204,11 @@ def test_recent_bytecode_is_kept_without_running_the_users_code():
     assert "TRACE LOAD_CONST 8 [float32[4]]" in text and "the current segment began" in text
 
 
-def test_a_constant_too_long_to_print_does_not_stop_the_report():
+def test_a_constant_too_long_to_print_does_not_stop_the_program():
     f = eval(f"lambda x: (0x{'f' * 5000}, x.tolist())")
-    assert "<int>" in [each["argument"] for each in report_of(f)["breaks"][0]["bytecode"]]
+    assert compiled(f)(vector()) == f(vector())
+    with vkcompile.config.patch(verbose=True), pytest.raises(vkcompile.Unsupported, match="<int>"):
+        compiled(f, fullgraph=True)(vector())
 
 
 def test_threads_do_not_mix_their_bytecode():
