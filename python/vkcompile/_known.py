@@ -15,6 +15,7 @@ from vkcompile import _torch_compile as torch_compile
 from vkcompile._sources import callable_name, describe, make_stub
 from vkcompile._standins import (
     aggregates,
+    combinators,
     containers,
     conversions,
     exceptions,
@@ -38,6 +39,7 @@ __all__ = [
     "callable_name",
     "collections",
     "config",
+    "combinators",
     "containers",
     "conversions",
     "describe",

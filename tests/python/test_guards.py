@@ -7,6 +7,7 @@ import collections
 import enum
 import functools
 import gc
+import itertools
 import random
 import threading
 import types
@@ -380,6 +381,30 @@ def wrapped_iterator_is_started_once(compile):
     made = compile(lambda: (zip(Ones(), "ab"), map(abs, Ones()), enumerate(Ones())))()  # noqa: B905
     step = compile(lambda sources: [next(source) for source in sources])
     return step(made), step([filter(None, Ones()), map(abs, Ones())]), log
+
+
+@scenario
+def iterators_go_on_after_an_exception(compile):
+    def picky(value):
+        if value % 3 == 1:
+            raise KeyError(value) if value % 2 else StopIteration
+        return value < 5
+
+    def fn():
+        sources = [
+            itertools.chain(map(picky, range(6)), "ab"),
+            itertools.starmap(picky, zip(range(6))),
+            itertools.filterfalse(picky, range(9)),
+            itertools.takewhile(picky, range(9)),
+            itertools.dropwhile(picky, range(9)),
+            itertools.accumulate(range(9), lambda total, value: total + picky(value)),
+            itertools.cycle(map(picky, range(6))),
+            itertools.compress(range(9), map(picky, range(6))),
+            iter(map(picky, range(6)).__next__, None),
+        ]
+        return [[attempt(next, source) for _ in range(7)] for source in sources]
+
+    return compile(fn)()
 
 
 @scenario

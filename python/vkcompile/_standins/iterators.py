@@ -3,12 +3,13 @@
 import gc
 import itertools
 from collections import OrderedDict, deque
-from typing import Any
+from typing import Any, Self
 
 from vkcompile._standins.generators import generator
 from vkcompile._standins.intrinsics import (
     ABSENT,
     RAISES,
+    Imitation,
     call_special,
     exact_type,
     iterate_copy,
@@ -102,32 +103,53 @@ def _next_or_default(iterator: Any, default: Any, /) -> Any:
         return default
 
 
-def _by_index(sequence: Any) -> Any:
-    position = 0
-    while True:
-        try:
-            item = sequence[position]
-        except (IndexError, StopIteration):
-            return
-        yield item
-        position += 1
+class ImitatedIterator(Imitation, of=object):
+    __slots__ = ()
+
+    def __iter__(self) -> Self:
+        return self
 
 
-def _until(function: Any, sentinel: object) -> Any:
-    while True:
-        try:
-            item = function()
-        except StopIteration:
-            return
-        if item is sentinel or item == sentinel:
-            return
-        yield item
+class _ByIndex(ImitatedIterator, of=type(iter(type("Indexed", (), {"__getitem__": id})()))):
+    __slots__ = ("_position", "_sequence")
+
+    def __init__(self, sequence: Any) -> None:
+        self._sequence, self._position = sequence, 0
+
+    def __next__(self) -> Any:
+        if self._sequence is not None:
+            try:
+                item = self._sequence[self._position]
+            except (IndexError, StopIteration):
+                self._sequence = None
+            else:
+                self._position += 1
+                return item
+        raise StopIteration
+
+
+class _Until(ImitatedIterator, of=type(iter(int, 0))):
+    __slots__ = ("_function", "_sentinel")
+
+    def __init__(self, function: Any, sentinel: object) -> None:
+        self._function, self._sentinel = function, sentinel
+
+    def __next__(self) -> Any:
+        if self._function is not None:
+            try:
+                item = self._function()
+            except StopIteration:
+                item = self._sentinel
+            if not (self._sentinel is item or self._sentinel == item):
+                return item
+            self._function = None
+        raise StopIteration
 
 
 @replaces(iter)
 def _iter(source: Any, /, *sentinel: object) -> Any:
     if len(sentinel) == 1 and callable(source):
-        return _until(source, sentinel[0])
+        return _Until(source, sentinel[0])
     method = special(source, "__iter__")
     if (
         sentinel
@@ -136,7 +158,7 @@ def _iter(source: Any, /, *sentinel: object) -> Any:
     ):
         return untraced(RAISES, iter, source, *sentinel)
     if method is ABSENT:
-        return _by_index(source)
+        return _ByIndex(source)
     iterator = call_special(method, source)
     if special(iterator, "__next__") is ABSENT:
         raise TypeError(f"iter() returned non-iterator of type '{type_name(iterator)}'")

@@ -1,16 +1,13 @@
-"""Iterators that wrap other iterators: `zip`, `map` and the like, and `itertools`."""
+"""Iterators that wrap other iterators: `zip`, `map` and the like."""
 
 from __future__ import annotations
 
-import itertools
 import operator
-from collections.abc import Callable
 from types import WrapperDescriptorType
-from typing import Any, Self
+from typing import Any
 
 from vkcompile._standins.intrinsics import (
     ABSENT,
-    OPAQUE,
     RAISES,
     Imitation,
     call_special,
@@ -21,12 +18,12 @@ from vkcompile._standins.intrinsics import (
     special,
     untraced,
 )
-from vkcompile._standins.iterators import seek
+from vkcompile._standins.iterators import ImitatedIterator, seek
 from vkcompile._standins.registry import Function, replaces
 
 
-def _imitation(imitation: Any) -> Any:
-    """Registers an iterator class. Its `_as_native` makes the real thing from its slots."""
+def imitating(imitation: Any) -> Any:
+    """Registers an iterator class. An `_as_native` makes the real thing from its slots."""
 
     @replaces(imitation._imitates)
     def create(*args: Any, **kwargs: Any) -> Any:
@@ -35,14 +32,7 @@ def _imitation(imitation: Any) -> Any:
     return imitation
 
 
-class _Iterator(Imitation, of=object):
-    __slots__ = ()
-
-    def __iter__(self) -> Self:
-        return self
-
-
-class _Relay(_Iterator, of=object):
+class _Relay(ImitatedIterator, of=object):
     __slots__ = ("_source",)
 
     def __init__(self, source: Any) -> None:
@@ -58,8 +48,8 @@ def _started(source: Any) -> Any:
     return source if is_inert or derives(exact_type(source), Imitation) else _Relay(source)
 
 
-@_imitation
-class _Zip(_Iterator, of=zip):
+@imitating
+class _Zip(ImitatedIterator, of=zip):
     __slots__ = ("_sources", "_strict")
     _as_native = staticmethod(lambda sources, strict: zip(*map(_started, sources), strict=strict))
 
@@ -87,8 +77,8 @@ class _Zip(_Iterator, of=zip):
                 raise ValueError(f"zip() argument {position + 1} is {length} than {others}")
 
 
-@_imitation
-class _Map(_Iterator, of=map):
+@imitating
+class _Map(ImitatedIterator, of=map):
     __slots__ = ("_function", "_sources")
     _as_native = staticmethod(lambda function, sources: map(function, *map(_started, sources)))
 
@@ -99,8 +89,8 @@ class _Map(_Iterator, of=map):
         return self._function(*[next(source) for source in self._sources])
 
 
-@_imitation
-class _Filter(_Iterator, of=filter):
+@imitating
+class _Filter(ImitatedIterator, of=filter):
     __slots__ = ("_source", "_test")
     _as_native = staticmethod(lambda source, test: filter(test, _started(source)))
 
@@ -130,8 +120,8 @@ _register_native(map, _Map)
 _register_native(filter, _Filter)
 
 
-@_imitation
-class _Enumerate(_Iterator, of=enumerate):
+@imitating
+class _Enumerate(ImitatedIterator, of=enumerate):
     __slots__ = ("_next", "_source")
     _as_native = staticmethod(lambda start, source: enumerate(_started(source), start))
 
@@ -144,7 +134,7 @@ class _Enumerate(_Iterator, of=enumerate):
         return self._next - 1, item
 
 
-class _Reversed(_Iterator, of=reversed):
+class _Reversed(ImitatedIterator, of=reversed):
     __slots__ = ("_left", "_sequence")
 
     @staticmethod
@@ -174,211 +164,18 @@ class _Reversed(_Iterator, of=reversed):
         raise StopIteration
 
 
+class _ReversedList(ImitatedIterator, of=type(reversed([0]))):
+    __slots__ = _Reversed.__slots__
+    _as_native, __init__, __next__ = _Reversed._as_native, _Reversed.__init__, _Reversed.__next__
+
+
 @replaces(reversed)
 def _reversed(sequence: Any, /) -> Any:
     method = special(sequence, "__reversed__")
     if method is None or (method is ABSENT and special(sequence, "__getitem__") is ABSENT):
         return untraced(RAISES, reversed, sequence)
-    if method is ABSENT or type(sequence) is list:
+    if type(sequence) is list:
+        return fresh_iterator(_ReversedList(sequence))
+    if method is ABSENT:
         return fresh_iterator(_Reversed(sequence))
     return iter(sequence[::-1]) if type(sequence) is range else call_special(method, sequence)
-
-
-def _generated(native: Any) -> Callable[..., Function]:
-    """Registers a function that checks the arguments of `native` and returns a generator."""
-
-    class Generated(_Iterator, of=native):
-        __slots__ = ("_items",)
-
-        def __init__(self, items: Any) -> None:
-            self._items = items
-
-        def __next__(self) -> Any:
-            return next(self._items)
-
-    def register(start: Function, *keys: object) -> Function:
-        replaces(*keys or (native,))(
-            lambda *args, **kwargs: fresh_iterator(Generated(start(*args, **kwargs)))
-        )
-        return start
-
-    return register
-
-
-def _flatten(sources: Any) -> Any:
-    return (item for source in sources for item in source)
-
-
-_chain = _generated(itertools.chain)
-_chain(lambda *sources: _flatten(sources))
-_chain(lambda _, sources: _flatten(sources), vars(itertools.chain)["from_iterable"])
-_generated(itertools.starmap)(lambda function, source: (function(*args) for args in source))
-_generated(itertools.filterfalse)(
-    lambda test, source: (item for item in source if not (test or bool)(item))
-)
-_generated(itertools.compress)(
-    lambda data, selectors: (item for item, keep in zip(data, selectors, strict=False) if keep)
-)
-
-
-@_imitation
-class _Count(_Iterator, of=itertools.count):
-    __slots__ = ("_next", "_step")
-    _as_native = itertools.count
-
-    def __init__(self, start: Any = 0, step: Any = 1) -> None:
-        if type(start) is not int or type(step) is not int:
-            untraced(OPAQUE, itertools.count, start, step)  # it raises unless they are numbers
-        self._next, self._step = start, step
-
-    def __next__(self) -> Any:
-        value = self._next
-        self._next = value + self._step
-        return value
-
-
-@_imitation
-class _Repeat(_Iterator, of=itertools.repeat):
-    __slots__ = ("_item", "_left")
-    _as_native = staticmethod(
-        lambda item, left: itertools.repeat(item) if left is None else itertools.repeat(item, left)
-    )
-
-    def __init__(self, object: Any, times: Any = ABSENT) -> None:
-        self._item, self._left = object, None if times is ABSENT else operator.index(times)
-
-    def __next__(self) -> Any:
-        if self._left is not None:
-            if self._left <= 0:
-                raise StopIteration
-            self._left -= 1
-        return self._item
-
-
-def _on_iterator(native: Any) -> Callable[[Function], Function]:
-    """For a generator function whose first argument must be turned into an iterator at once."""
-    return lambda run: _generated(native)(
-        lambda iterable, *args, **kwargs: run(iter(iterable), *args, **kwargs)
-    )
-
-
-@_on_iterator(itertools.cycle)
-def _cycle(source: Any) -> Any:
-    seen = []
-    for item in source:
-        seen.append(item)
-        yield item
-    while seen:
-        for item in seen:  # noqa: UP028 (closing must not reach the inner iterator)
-            yield item
-
-
-@_on_iterator(itertools.accumulate)
-def _accumulate(source: Any, func: Any = None, *, initial: Any = None) -> Any:
-    total = next(source, ABSENT) if initial is None else initial
-    if total is not ABSENT:
-        yield total
-        for item in source:
-            total = total + item if func is None else func(total, item)
-            yield total
-
-
-@_on_iterator(itertools.pairwise)
-def _pairwise(source: Any) -> Any:
-    last = next(source, ABSENT)
-    for item in source if last is not ABSENT else ():
-        yield last, item
-        last = item
-
-
-def _sliced(source: Any, start: int, stop: int | None, step: int) -> Any:
-    position = 0
-    while stop is None or position < max(start, stop):
-        item = next(source, ABSENT)
-        if item is ABSENT:
-            return
-        if position >= start and (position - start) % step == 0:
-            yield item
-        position += 1
-
-
-@_generated(itertools.islice)
-def _islice(source: Any, /, *bounds: Any) -> Any:
-    for bound in bounds or (-1,):
-        if bound is not None and (type(bound) is not int or bound < 0 or bounds[2:] == (0,)):
-            return untraced(OPAQUE, itertools.islice, source, *bounds)
-    part = slice(*bounds)
-    return _sliced(iter(source), part.start or 0, part.stop, part.step or 1)
-
-
-@_generated(itertools.takewhile)
-def _takewhile(test: Function, source: Any, /) -> Any:
-    def taken(items: Any) -> Any:
-        for item in items:
-            if not test(item):
-                return
-            yield item
-
-    return taken(iter(source))
-
-
-@_generated(itertools.dropwhile)
-def _dropwhile(test: Function, source: Any, /) -> Any:
-    dropping = True
-    return (item for item in source if not (dropping := dropping and test(item)))
-
-
-@_generated(itertools.zip_longest)
-def _zip_longest(*sources: Any, fillvalue: Any = None) -> Any:
-    def rows(live: list[Any]) -> Any:
-        while True:
-            row = []
-            for position in range(len(live)):
-                item = ABSENT if live[position] is None else next(live[position], ABSENT)
-                if item is ABSENT:
-                    live[position], item = None, fillvalue
-                row.append(item)
-            if not [source for source in live if source is not None]:
-                return
-            yield tuple(row)
-
-    return rows([iter(source) for source in sources])
-
-
-def _rows(pools: tuple[Any, ...], start: tuple[Any, ...]) -> Any:
-    if not pools:
-        yield start
-    for item in pools[0] if pools else ():
-        for row in _rows(pools[1:], (*start, item)):  # noqa: UP028
-            yield row
-
-
-@_generated(itertools.product)
-def _product(*sources: Any, repeat: int = 1) -> Any:
-    return _rows(tuple([tuple(source) for source in sources]) * repeat, ())
-
-
-def _choices(pool: tuple[Any, ...], count: int, rest: Function) -> Any:
-    if count == 0:
-        yield ()
-    for position, item in enumerate(pool if count else ()):
-        for others in _choices(rest(pool, position), count - 1, rest):
-            yield (item, *others)
-
-
-def _register_choices(native: Any, rest: Function) -> None:
-    @_generated(native)
-    def choose(iterable: Any, r: Any = None) -> Any:
-        pool = tuple(iterable)
-        if r is None and native is itertools.permutations:
-            r = len(pool)
-        return (
-            _choices(pool, r, rest)
-            if type(r) is int and r >= 0
-            else untraced(OPAQUE, native, pool, r)
-        )
-
-
-_register_choices(itertools.combinations, lambda pool, at: pool[at + 1 :])
-_register_choices(itertools.combinations_with_replacement, lambda pool, at: pool[at:])
-_register_choices(itertools.permutations, lambda pool, at: pool[:at] + pool[at + 1 :])
