@@ -20,6 +20,13 @@ const char* hidden_oddity(PyObject* tensor, bool in_inference_mode) {
   return nullptr;
 }
 
+std::string kind_of(nb::handle tensor) {
+  const nb::str text =
+      nb::str(" (it is {} on {}, with layout {})")
+          .format(tensor.attr("dtype"), tensor.attr("device"), tensor.attr("layout"));
+  return text.c_str();
+}
+
 bool needs_grad(PyObject* tensor) {
   return read_attribute(torch().requires_grad, tensor).ptr() == Py_True;
 }
@@ -37,8 +44,9 @@ InputGuard::InputGuard(PyObject* tensor, SizeHistory& history, Symbols& symbols,
     : in_inference_mode_(environment.inference_mode()) {
   const std::optional<Memory> memory = memory_of(tensor);
   const char* oddity = memory ? hidden_oddity(tensor, in_inference_mode_) : not_plain;
-  if (!memory || oddity != nullptr)
-    throw Break{BreakKind::UnusualTensor, std::string("the tensor ") + oddity};
+  if (!memory)
+    throw Break{BreakKind::UnusualTensor, std::string("the tensor ") + oddity + kind_of(tensor)};
+  if (oddity != nullptr) throw Break{BreakKind::UnusualTensor, std::string("the tensor ") + oddity};
   requires_grad_ = needs_grad(tensor);
 
   const int rank = static_cast<int>(memory->sizes.size());

@@ -186,11 +186,14 @@ def is_worth_compiling(callee: Any) -> bool:
     return origin_of(code.co_filename) is Origin.USER and not code.co_flags & _SUSPENDS
 
 
+def disassemble(code: types.CodeType) -> dis.Bytecode:
+    # `dis` calls repr on every constant, which fails on a very long integer.
+    return dis.Bytecode(code.replace(co_consts=(None,) * len(code.co_consts)))
+
+
 @functools.lru_cache(maxsize=64)
 def _instructions(code: types.CodeType) -> dict[int, dis.Instruction]:
-    # `dis` calls repr on every constant, which fails on a very long integer.
-    bare = code.replace(co_consts=(None,) * len(code.co_consts))
-    return {each.offset: each for each in dis.get_instructions(bare)}
+    return {each.offset: each for each in disassemble(code)}
 
 
 def instruction(code: types.CodeType, offset: int) -> tuple[str, str]:

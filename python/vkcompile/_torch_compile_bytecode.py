@@ -5,6 +5,8 @@ import itertools
 from collections.abc import Iterator
 from types import CodeType
 
+from vkcompile._sources import disassemble
+
 _BRANCHES = {"POP_JUMP_IF_TRUE", "POP_JUMP_IF_FALSE"}
 _RETURNS = {"RETURN_VALUE", "RETURN_CONST"}
 _CALLS = {"CALL", "CALL_KW", "CALL_FUNCTION_EX"}
@@ -38,7 +40,7 @@ class Listing:
     """One function's instructions. Its methods take an instruction's offset."""
 
     def __init__(self, code: CodeType) -> None:
-        bytecode = dis.Bytecode(code)
+        bytecode = disassemble(code)
         self._handlers = bytecode.exception_entries  # type: ignore[attr-defined]
         self._instructions: list[dis.Instruction] = []
         self._index: dict[int, int] = {}

@@ -100,3 +100,17 @@ def test_demo():
     assert "Host ops: 0\n" in output
     assert "Same tokens as eager: True\n" in output
     assert float(output.rpartition("Largest difference from eager:")[2]) < 1e-4
+
+
+def test_report_survives_a_very_long_integer():
+    vkcompile.reset()
+    namespace = {}
+    exec(f"def fn(x): return x.sum().item() < 0x{'f' * 5000}", namespace)
+    assert compile(namespace["fn"])(torch.ones(1))
+    assert len(report()["breaks"]) == len(report()["torch_compile"]) == 1
+
+
+def test_tensor_on_another_device_is_named():
+    vkcompile.reset()
+    assert compile(lambda x: x + 1)(torch.ones(1, device="meta")).is_meta
+    assert "torch.float32 on meta" in report()["breaks"][0]["reason"]
