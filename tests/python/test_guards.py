@@ -3,12 +3,14 @@
 Each scenario is given `compile`, and must return the same with it as with the identity.
 """
 
+import abc
 import collections
 import enum
 import functools
 import gc
 import itertools
 import random
+import sys
 import threading
 import types
 import weakref
@@ -470,6 +472,125 @@ def finalizer_runs_when_a_new_reference_is_overwritten(compile):
         items = [noisy()]
         next(items[0])
         fn(types.SimpleNamespace(), items)
+    return log
+
+
+@scenario
+def finalizer_runs_when_its_holder_is_dropped(compile):
+    log = []
+
+    class Noisy:
+        def __del__(self):
+            log.append("gone")
+
+    def fn(owner):
+        owner.parts = None
+        log.append(len([Noisy()]))
+
+    compile(fn)(types.SimpleNamespace(parts=[Noisy()]))
+    return log
+
+
+@scenario
+def ending_a_generator_keeps_no_caller_alive(compile):
+    def guarded():
+        try:
+            yield
+        finally:
+            pass
+
+    def is_released(end):
+        def caller(source, local):
+            next(source)
+            attempt(end, source)
+            return weakref.ref(local)
+
+        return caller(compile(guarded)(), ramp())() is None
+
+    gc.disable()
+    try:
+        return is_released(lambda it: it.close()), is_released(lambda it: it.throw(KeyError))
+    finally:
+        gc.enable()
+
+
+@scenario
+def module_is_registered_before_it_is_imported(compile):
+    def fn(module):
+        sys.modules["registered"] = module
+        import registered  # noqa: PLC0415
+
+        return registered.value
+
+    fn = compile(fn)
+    results = []
+    for value in range(3):
+        module = types.ModuleType("registered")
+        module.value = value
+        results.append(fn(module))
+    del sys.modules["registered"]
+    return results
+
+
+@scenario
+def class_is_renamed_and_made_abstract(compile):
+    class Shape(abc.ABC):  # noqa: B024
+        pass
+
+    fn = compile(lambda: attempt(lambda: Shape().side))
+    return after_each(
+        fn,
+        lambda: setattr(Shape, "__name__", "Form"),
+        lambda: setattr(Shape, "__abstractmethods__", frozenset({"area"})),
+    )
+
+
+@scenario
+def builtin_methods_ignore_overrides(compile):
+    def liar(kind, *arguments):
+        members = {"__len__": lambda self: 1, "__getitem__": lambda self, key: 9}
+        if kind is not dict:
+            members["__iter__"] = lambda self: iter([9])
+        return type("Liar", (kind,), members)(*arguments)
+
+    def fn(items, pair, table):
+        compared = items == [1, 2], pair * 2, table == {"a": 1, "b": 2}
+        items.remove(2)
+        return compared, items.copy(), (lambda **named: named)(**table)
+
+    return compile(fn)(liar(list, [1, 2]), liar(tuple, (1, [])), liar(dict, {"a": 1, "b": 2}))
+
+
+@scenario
+def builtins_work_step_by_step(compile):
+    def fn(items):
+        source = iter([1, "a", 3])
+        stopped = attempt(max, source), list(source)
+        items.sort(key=lambda item: item * (1 - len(items)))
+        ordered = list(items)
+        items.__init__(items)
+        error = ImportError("old")
+        error.msg = "new"
+        return stopped, ordered, items, str(error)
+
+    return compile(fn)([2, 3, 1])
+
+
+@scenario
+def abandoned_generator_has_made_another(compile):
+    log = []
+
+    def outer():
+        try:
+            yield sum(item for item in range(3))
+        finally:
+            log.append("closed")
+
+    def fn():
+        log.append(next(outer()))
+        log.append("after")
+
+    compile(fn)()
     return log
 
 

@@ -133,8 +133,12 @@ bool needs_finalizing(Value* object) {
 }
 
 void note_displaced(Recorder& r, Value* object) {
-  if (object->is_real() && r.is(r.read(Step::Finalizes, object), Py_True) &&
-      !r.library().is_tensor_type(r.type_of(object))) {
+  if (!object->is_real()) return;
+  const bool finalizes = r.is(r.read(Step::Finalizes, object), Py_True);
+  // With only its owner and its Value to hold it, it takes its parts with it.
+  if (finalizes
+          ? !r.library().is_tensor_type(r.type_of(object))
+          : Py_REFCNT(object->ptr()) <= 2 && ReleaseScan(r.library()).runs_code(object->ptr())) {
     r.finalizable.push_back(r.canonical(object));
   }
 }

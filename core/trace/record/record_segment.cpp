@@ -44,7 +44,7 @@ Status trace(Recorder& r, Interpreter<Recorder>& interpreter, const RealStack& e
     if (instruction.op == Op::Jump && instruction.arg <= frame.pc) {
       if (should_cut(r, entry, steps)) throw Cut{};
     } else if (instruction.op == Op::Pop || instruction.op == Op::Store ||
-               instruction.op == Op::Return) {
+               instruction.op == Op::Return || instruction.op == Op::Call) {
       if (finalizers.any_dropped()) throw Cut{};
     } else if (steps > 4 * kLongTraceSteps) {  // recursion has no back edge
       throw Cut{};

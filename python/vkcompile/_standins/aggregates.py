@@ -81,13 +81,23 @@ def _register_extreme(native: Any, beats: Function) -> None:
     def choose(first: Any, /, *others: Any, key: Any = None, default: Any = ABSENT) -> Any:
         if others and default is not ABSENT:
             untraced(RAISES, native, first, *others, default=default)
-        items = (first, *others) if others else first
-        if key is None:
-            items = list(items)
-            # Comparing on each run, rather than guarding each comparison, keeps one segment.
-            if items and _all(map(_is_number, items)):
-                return native(items)
+        items = iter((first, *others) if others else first)
         best = best_rank = ABSENT
+        if key is None:
+            # Comparing on each run, rather than guarding each comparison, keeps one segment.
+            numbers: list[Any] = []
+            for item in items:
+                if not _is_number(item):
+                    best = native(numbers) if numbers else item
+                    if numbers and beats(item, best):
+                        best = item
+                    break
+                numbers.append(item)
+            else:
+                if numbers:
+                    return native(numbers)
+                items = iter(())
+            best_rank = best
         for item in items:
             rank = item if key is None else key(item)
             if best is ABSENT or beats(rank, best_rank):
@@ -129,7 +139,15 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> list[
 
 @replaces(list.sort)
 def _sort(self: list[Any], *, key: Any = None, reverse: Any = False) -> None:
-    list.__setitem__(self, slice(None), sorted(list.copy(self), key=key, reverse=reverse))
+    items = list.copy(self)
+    list.clear(self)  # a key function finds the list empty
+    try:
+        items = sorted(items, key=key, reverse=reverse)
+        was_modified = list.__len__(self) > 0
+    finally:
+        list.__setitem__(self, slice(None), items)
+    if was_modified:
+        raise ValueError("list modified during sort")
 
 
 @replaces(functools.reduce)

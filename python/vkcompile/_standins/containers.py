@@ -42,7 +42,7 @@ def _new_tuple(kind: type, items: Any = (), /) -> Any:
 
 @replaces(tuple.__mul__, tuple.__rmul__)
 def _repeat_tuple(self: tuple[Any, ...], count: Any) -> tuple[Any, ...]:
-    return tuple(list(self) * count)
+    return tuple(_listed(tuple.__iter__(self)) * count)
 
 
 @replaces(list.extend)
@@ -80,6 +80,7 @@ def _extend_deque(self: deque[Any], items: Any) -> None:
 @replaces(deque.__init__)
 def _initialize_deque(self: deque[Any], iterable: Any = (), maxlen: Any = None) -> None:
     if maxlen is None or type(maxlen) is int:
+        deque.clear(self)
         deque.__init__(self, _listed(iterable), maxlen)
     else:
         untraced(OPAQUE, deque.__init__, self, iterable, maxlen)
@@ -148,11 +149,11 @@ def _register_sequence_comparison(kind: Any, name: str) -> None:
     def compare_sequences(self: Any, other: Any) -> Any:
         if not derives(exact_type(other), kind):
             return NotImplemented
-        if not (stops_on_length and len(self) != len(other)):
+        if not (stops_on_length and kind.__len__(self) != kind.__len__(other)):
             for mine, theirs in zip(kind.__iter__(self), kind.__iter__(other), strict=False):
                 if mine is not theirs and not mine == theirs:  # `!=` is another method
                     return name == "ne" if is_equality else compare(mine, theirs)
-        return compare(len(self), len(other))
+        return compare(kind.__len__(self), kind.__len__(other))
 
 
 for _kind in (list, tuple, deque):
@@ -161,7 +162,7 @@ for _kind in (list, tuple, deque):
 
 @replaces(list.remove)
 def _remove(self: list[Any], item: object) -> None:
-    position = _position(_listed(list.__iter__(self)), item, 0, len(self))
+    position = _position(_listed(list.__iter__(self)), item, 0, list.__len__(self))
     if position is None:
         raise ValueError("list.remove(x): x not in list")
     list.__delitem__(self, position)
@@ -270,7 +271,7 @@ def _move_to_end(self: OrderedDict[Any, Any], key: Any, last: Any = True) -> Non
 def _dicts_equal(self: dict[Any, Any], other: Any) -> Any:
     if not isinstance(other, dict):
         return NotImplemented
-    if len(self) != len(other):
+    if dict.__len__(self) != dict.__len__(other):
         return False
     for key, mine in dict.items(self):
         theirs = dict.get(other, key, ABSENT)

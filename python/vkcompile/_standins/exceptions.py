@@ -126,10 +126,18 @@ for _kind in (*SIMPLE_EXCEPTIONS, BaseExceptionGroup):
     _register_initializer(_kind)
 
 
-@replaces(*[kind.__str__ for kind in SIMPLE_EXCEPTIONS if kind is not KeyError])
+_OWN_TEXT = (KeyError, ImportError, ModuleNotFoundError)
+
+
+@replaces(*[kind.__str__ for kind in SIMPLE_EXCEPTIONS if kind not in _OWN_TEXT])
 def _str(self: BaseException) -> str:
     args = self.args
     return "" if not args else str(args[0] if len(args) == 1 else args)
+
+
+@replaces(ImportError.__str__)
+def _import_error_str(self: ImportError) -> str:
+    return self.msg if type(self.msg) is str else _str(self)
 
 
 @replaces(KeyError.__str__)

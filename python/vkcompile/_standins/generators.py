@@ -37,23 +37,25 @@ class generator(Imitation, of=GeneratorType):
         """Whether it has finished, and what it returned or yielded."""
         if self.gi_running:
             raise ValueError("generator already executing")
-        if self._finished:
-            if error is not None:
-                raise error
-            return True, None
+        was_finished = self._finished
         self.gi_running = self._started = self._finished = True
         self._in_try = False
         try:
-            state, item = resume(self._take_state(), value, error)
+            if not was_finished:
+                state, item = resume(self._take_state(), value, error)
+            elif error is None:
+                return True, None
+            else:
+                raise error
         finally:
-            self.gi_running = False
+            # Its traceback has this frame, and the cycle would keep the callers' variables alive.
+            self.gi_running, error = False, None
         if state is None:
             return True, item
         self._state, self._finished, self._in_try = state, False, in_try(state[0], state[1])
         return False, item
 
-    def _yielded(self, value: Any, error: BaseException | None) -> Any:
-        finished, item = self._advance(value, error)
+    def _yielded(self, finished: bool, item: Any) -> Any:
         if finished:
             raise StopIteration if item is None else StopIteration(item)
         return item
@@ -62,12 +64,14 @@ class generator(Imitation, of=GeneratorType):
         return self
 
     def __next__(self) -> Any:
-        return self._yielded(None, None)
+        finished, item = self._advance(None, None)
+        return self._yielded(finished, item)
 
     def send(self, value: Any) -> Any:
         if value is not None and not self._started:
             raise TypeError("can't send non-None value to a just-started generator")
-        return self._yielded(value, None)
+        finished, item = self._advance(value, None)
+        return self._yielded(finished, item)
 
     def throw(self, error: Any, value: Any = None, traceback: Any = None) -> Any:
         if isinstance(error, type) and issubclass(error, BaseException):
@@ -79,7 +83,13 @@ class generator(Imitation, of=GeneratorType):
                 "exceptions must be classes or instances deriving from BaseException,"
                 f" not {type(error).__name__}"
             )
-        return self._yielded(None, error if traceback is None else error.with_traceback(traceback))
+        if traceback is not None:
+            error = error.with_traceback(traceback)
+        try:
+            finished, item = self._advance(None, error)
+        finally:
+            error = value = None  # as in `_advance`
+        return self._yielded(finished, item)
 
     def close(self) -> Any:
         if not self._in_try and not self.gi_running:

@@ -14,6 +14,7 @@ from vkcompile._standins.intrinsics import (
     call_spread,
     guarded,
     is_empty,
+    settle,
     special,
     type_name,
     untraced,
@@ -146,6 +147,8 @@ def merge_keywords(source: Any, target: Namespace, second_slot: Any, first_slot:
         raise TypeError(
             f"{_call_label(callee)} argument after ** must be a mapping, not {type_name(source)}"
         )
+    if special(source, "__iter__") is dict.__iter__:  # then its other overrides do not count
+        source = {**source}
     for name in source.keys():  # a mapping need not be iterable
         if name in target:
             raise TypeError(
@@ -228,6 +231,10 @@ def context_methods(manager: object) -> tuple[Function, Function]:
     return bind(on_enter, manager), bind(on_exit, manager)
 
 
+def _modules() -> dict[str, ModuleType]:
+    return sys.modules
+
+
 def _already_imported(
     name: str, wanted: tuple[str, ...] | None, level: int, package: str | None
 ) -> Any:
@@ -249,6 +256,7 @@ def import_name(
 ) -> Any:
     load = fallback["__import__"]
     if load is _BUILTIN_IMPORT:
+        settle(guarded(_modules))
         module = guarded(_already_imported, name, wanted, level, namespace.get("__package__"))
         if module is not None:
             return module

@@ -77,6 +77,10 @@ def guarded(function: Function, *args: Any) -> Any:
     return function(*args)
 
 
+def settle(container: object) -> None:
+    """Makes the segment's changes to a real container take place, so that `guarded` sees them."""
+
+
 def is_plain(value: object) -> bool:
     """Whether the tracer would hand the value to a pure native function."""
     return False

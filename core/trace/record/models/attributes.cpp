@@ -65,6 +65,7 @@ Found describe_binding(Recorder& r, Value* attribute, Value* instance, PyTypeObj
     if (!r.is(getter, Py_None)) return {.getter = getter, .arguments = {instance}};
   } else if (kind == tuple_getter_type()) {
     if (instance == nullptr) return {attribute};
+    if (!r.is_instance(instance, &PyTuple_Type)) leave_error_to_cpython("it is not a tuple");
     const nb::object index = nb::handle(r.pin(attribute)).attr("__reduce__")()[1][0];
     return {sequence_item(r, instance, r.constant(index.ptr()))};
   }

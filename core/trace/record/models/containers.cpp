@@ -122,6 +122,7 @@ nb::object shadow_argument(Recorder& r, char role, Value* self, Value*& argument
   if (role == 'k') return shadow_key(r, argument);
   if (role == 'i') return pinned_index(r, argument);
   if (role == 'c' && r.type_of(argument) != Py_TYPE(self->shadow.ptr())) return {};
+  if (role == 'o' && r.canonical(argument) == self) return {};
   if (role == 'K') return shadow_keys(r, self, argument);
   const std::optional<std::vector<Value*>> items = try_elements(r, argument);
   if (!items) return {};
@@ -141,7 +142,7 @@ Value* from_shadow(Recorder& r, Value* self, const nb::object& result) {
 
 // Runs a method that moves elements without looking at them, on the container's shadow. There is a
 // role for each argument: a value, a key, an index, a container of the same kind, or a sequence of
-// values (s) or of keys (K).
+// values (s; o if it must be another object) or of keys (K).
 Value* run_on_shadow(Recorder& r, PyObject* method, std::string_view roles, bool mutates,
                      Args args) {
   if (args.all.size() > roles.size() + 1) return nullptr;
@@ -250,7 +251,7 @@ constexpr ShadowMethod kShadowMethods[] = {
     {"list.__delitem__", "i"},
     {"list.__iadd__", "s"},
     {"list.__imul__", "i"},
-    {"list.__init__", "s"},
+    {"list.__init__", "o"},
     {"list.copy", "", false},
     {"list.__add__", "c", false},
     {"list.__mul__", "i", false},
@@ -266,7 +267,7 @@ constexpr ShadowMethod kShadowMethods[] = {
     {"collections.deque.clear", ""},
     {"collections.deque.reverse", ""},
     {"collections.deque.insert", "iv"},
-    {"collections.deque.__init__", "si"},
+    {"collections.deque.__init__", "oi"},
     {"collections.deque.__setitem__", "iv"},
     {"collections.deque.__delitem__", "i"},
     {"collections.deque.__getitem__", "i", false},

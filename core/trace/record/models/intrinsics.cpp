@@ -52,6 +52,10 @@ Value* error_on_break(Recorder& r) {
 void add_intrinsic_models(ModelTable& table) {
   table.add("intrinsics.untraced", untraced);
   table.add("intrinsics.guarded", guarded);
+  table.add("intrinsics.settle", [](Recorder& r, Args args) {
+    if (r.canonical(args[0])->mutated) throw Cut{};
+    return r.none();
+  });
   table.add("intrinsics.is_plain",
             [](Recorder& r, Args args) { return r.boolean(is_plain(r, args[0])); });
   table.add("intrinsics.exact_type",
@@ -70,7 +74,9 @@ void add_intrinsic_models(ModelTable& table) {
   table.add("intrinsics.call_special",
             [](Recorder& r, Args args) { return call_special(r, args[0], args.rest()); });
   table.add("intrinsics.type_name", [](Recorder& r, Args args) {
-    return r.constant(nb::str(r.type_of(args[0])->tp_name).ptr());
+    PyTypeObject* type = r.type_of(args[0]);
+    r.pin(field(r, r.constant(type), find_in_type(&PyType_Type, interned<"__name__">())));
+    return r.constant(nb::str(type->tp_name).ptr());
   });
   table.add("intrinsics.in_try", [](Recorder& r, Args args) {
     return r.compute(known<"intrinsics.in_try">(),

@@ -41,6 +41,13 @@ bool can_allocate(PyTypeObject* type) {
   return PySet_Contains(known<"registry.ALLOCATABLE">(), as_object(base)) == 1;
 }
 
+bool is_abstract(Recorder& r, PyTypeObject* type) {
+  if (Value* methods = r.lookup(type, interned<"__abstractmethods__">())) {
+    r.pin(r.read(Step::Truth, methods));  // guards the flag, which is set along with them
+  }
+  return PyType_HasFeature(type, Py_TPFLAGS_IS_ABSTRACT) != 0;
+}
+
 bool overrides(Recorder& r, PyTypeObject* type, PyObject* name) {
   return !r.is(r.lookup(type, name), find_in_type(&PyBaseObject_Type, name));
 }
@@ -148,7 +155,7 @@ Value* allocate(Recorder& r, PyObject* native_new, Args args) {
     throw Break{BreakKind::OpaqueCall, std::format("call to {}()", callable_name(native_new))};
   }
   if (owner == &PyBaseObject_Type &&
-      (PyType_HasFeature(type, Py_TPFLAGS_IS_ABSTRACT) ||
+      (is_abstract(r, type) ||
        (args.all.size() > 1 &&
         !ignores_arguments(r, type, interned<"__new__">(), interned<"__init__">())))) {
     leave_error_to_cpython(std::format("{} cannot be created so", callable_name(as_object(type))));
@@ -164,9 +171,13 @@ Value* allocate(Recorder& r, PyObject* native_new, Args args) {
     // Generators come and go in numbers, and the finished ones would crowd out the others.
     std::vector<Value*>& watched = r.finalizable;
     const auto finished = [](Value* earlier) {
-      const auto done = std::ranges::find(earlier->fields, interned<"_finished">(), &Field::name);
-      return done != earlier->fields.end() && done->value->ptr() == Py_True &&
-             as_object(earlier->type) == known<"generators.generator">();
+      const auto has = [&](PyObject* name, PyObject* flag) {
+        const auto found = std::ranges::find(earlier->fields, name, &Field::name);
+        return found != earlier->fields.end() && found->value->ptr() == flag;
+      };
+      // One that is running counts as finished until it yields.
+      return as_object(earlier->type) == known<"generators.generator">() &&
+             has(interned<"_finished">(), Py_True) && has(interned<"gi_running">(), Py_False);
     };
     while (!watched.empty() && finished(watched.back())) watched.pop_back();
     watched.push_back(object);
