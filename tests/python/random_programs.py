@@ -216,7 +216,8 @@ STATEMENTS = _choices("""
     <deque>.extendleft(<list>) ; <@set> &= <set> ; del <list>[::2] ; <@int>, <@int> = <tuple>
 """)
 
-# `...` is a block, `...loop` a block in a loop, and `#` a number that makes a name unique.
+# `...` is a block, `...loop` a block in a loop, `#` a number that makes a name unique, and `$`
+# all the variables.
 _LIMIT = "    turns# += 1\n    if turns# > 3: break\n"
 COMPOUNDS = [
     "if <bool>:\n    ...",
@@ -240,9 +241,16 @@ DEFINITIONS = [
     "def inner#(value):\n    ...func\n    return value + <int>\n<@func> = inner#",
     "def inner#():\n    ...gen\n    yield <int>\n<@gen> = inner#()",
     "def inner#():\n    ...gen\n    yield <int>\n<@iter> = inner#()",
+    # These share no cells with `main`, so they are in no cycle and close when they are dropped.
+    "def inner#($):\n    ...own\n    yield <int>\n<@gen> = inner#($)\nnext(gen0, None)",
+    "def inner#($):\n    ...own\n    yield <int>\nlog.append(next(inner#($)))",
+    "def inner#($):\n    ...own\n    yield <int>\n"
+    f"turns# = 0\nfor int0 in inner#($):\n{_LIMIT}    ...loop",
 ]
 YIELDS = [
     "yield <int>",
+    "try:\n    yield <int>\n    ...\nfinally:\n    log.append(<int>)",
+    "with Scope(False):\n    ...\n    yield <int>",
     "<@int> = (yield <int>) or 0",
     "yield from <tuple>",
     "yield from echo(<int>)",
@@ -282,11 +290,11 @@ class Writer:
 
     def template(self, depth, scope, in_loop):
         roll = self.random.random()
-        if scope == "gen" and self.random.random() < 0.3:
+        if scope in ("gen", "own") and self.random.random() < 0.3:
             return self.random.choice(YIELDS)
         if depth > 0 and roll < 0.22:
             return self.random.choice(COMPOUNDS)
-        if scope == "main" and roll < 0.28:
+        if scope == "main" and roll < 0.31:
             return self.random.choice(DEFINITIONS)
         if in_loop and roll < 0.36:
             return "if <bool>: " + self.random.choice(["break", "continue"])
@@ -299,12 +307,14 @@ class Writer:
     def statement(self, depth, scope, in_loop):
         self.names += 1
         template = self.template(depth, scope, in_loop).replace("#", str(self.names))
+        template = template.replace("$", ", ".join(LOCALS))
         lines = []
         for line in template.splitlines():
             inner = line.strip().removeprefix("...")
-            if inner in ("func", "gen"):
-                body = f"nonlocal {', '.join(LOCALS)}\nglobal {', '.join(GLOBALS)}\n"
-                lines.append(textwrap.indent(body + self.block(depth - 1, inner, False), "    "))
+            if inner in ("func", "gen", "own"):
+                body = "" if inner == "own" else f"nonlocal {', '.join(LOCALS)}\n"
+                body += f"global {', '.join(GLOBALS)}\n" + self.block(max(depth, 1), inner, False)
+                lines.append(textwrap.indent(body, "    "))
             elif inner in ("", "loop"):
                 body = self.block(depth - 1, scope, in_loop or inner == "loop")
                 lines.append(textwrap.indent(body, "    "))

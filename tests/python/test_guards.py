@@ -595,6 +595,29 @@ def abandoned_generator_has_made_another(compile):
 
 
 @scenario
+def replaced_generator_is_suspended_elsewhere(compile):
+    log = []
+
+    def stages():
+        yield
+        try:
+            yield
+        finally:
+            log.append("closed")
+
+    def fn(owner):
+        owner.source = None
+        log.append("replaced")
+
+    fn, start = compile(fn), compile(stages)
+    for steps in (1, 2):
+        owner = types.SimpleNamespace(source=start())
+        list(itertools.islice(owner.source, steps))
+        fn(owner)
+    return log
+
+
+@scenario
 def closed_generator_is_sent_a_value(compile):
     def fn():
         source = (item for item in "ab")

@@ -13,26 +13,6 @@ class Search {
 
   bool from(Value* root) {
     visit(root);
-    return drain();
-  }
-
-  // Through what the segment has stored in a real object and has not overwritten since.
-  bool from_contents(Value* holder) {
-    if (!seen_.insert(holder).second) return false;
-    visit_children(*holder);
-    if (holder->shadow.is_valid()) return drain();
-    std::unordered_set<const void*> overwritten;
-    for (size_t i = holder->writes.size(); i-- > 0 && !found_;) {
-      const std::vector<Value*>& write = holder->writes[i].arguments;
-      const void* key = write[1]->is_real() ? static_cast<void*>(write[1]->ptr()) : write[1];
-      if (PyDict_Check(holder->ptr()) && !overwritten.insert(key).second) continue;
-      for (Value* stored : Values(write).subspan(1)) visit(stored);
-    }
-    return drain();
-  }
-
- private:
-  bool drain() {
     while (!found_ && !pending_.empty()) {
       Value* value = pending_.back();
       pending_.pop_back();
@@ -41,6 +21,7 @@ class Search {
     return found_;
   }
 
+ private:
   void visit(Value* value) {
     if (value == nullptr || value->frozen) return;
     found_ |= value == target_ || (value->is_real() && value->ptr() == target_->ptr());
@@ -66,24 +47,78 @@ class Search {
   std::unordered_set<Value*> seen_;
 };
 
-bool leads_to(Recorder& r, Search& search, FinalizerWatch::Anchor anchor) {
-  if (!anchor.is_effect) {
-    const std::vector<Value*>& slots = r.stack().slots;
-    return anchor.index < slots.size() && search.from(slots[anchor.index]);
+using Anchor = FinalizerWatch::Anchor;
+
+// What the segment has stored in a real object and has not overwritten since.
+std::vector<Anchor> contents_of(Recorder& r, Value* holder) {
+  std::vector<Anchor> contents;
+  const auto add = [&](Value* stored, PyObject* key) {
+    if (stored != nullptr) contents.push_back({0, holder, stored, key, r.effects().size()});
+  };
+  for (const Field& field : holder->fields) add(field.value, field.setter);
+  const bool is_dict = PyDict_Check(holder->ptr());
+  if (PyObject* shadow = holder->shadow.ptr()) {
+    for (nb::handle element : holder->shadow) {
+      add(Heap::boxed(element.ptr()), nullptr);
+      if (!is_dict) continue;
+      add(Heap::boxed(PyDict_GetItem(shadow, element.ptr())), element.ptr());
+    }
+    return contents;
   }
-  const std::vector<Value*>& arguments = r.effects()[anchor.index].arguments;
-  return arguments[0]->mutated ? search.from_contents(arguments[0]) : search.from(arguments.back());
+  std::unordered_set<const void*> overwritten;
+  for (size_t i = holder->writes.size(); i-- > 0;) {
+    const std::vector<Value*>& write = holder->writes[i].arguments;
+    const void* key = write[1]->is_real() ? static_cast<void*>(write[1]->ptr()) : write[1];
+    if (is_dict && !overwritten.insert(key).second) continue;
+    for (Value* stored : Values(write).subspan(1)) add(stored, is_dict ? write[1]->ptr() : nullptr);
+  }
+  return contents;
 }
 
-std::optional<FinalizerWatch::Anchor> find_anchor(Recorder& r, Value* target) {
+std::optional<Anchor> find_anchor(Recorder& r, Value* target) {
   Search search(target);
   for (size_t i = 0; i < r.stack().slots.size(); ++i) {
-    if (leads_to(r, search, {i, false})) return {{i, false}};
+    if (search.from(r.stack().slots[i])) return Anchor{.slot = i};
   }
+  std::unordered_set<Value*> holders;
   for (size_t i = r.effects().size(); i-- > 0;) {
-    if (leads_to(r, search, {i, true})) return {{i, true}};
+    const std::vector<Value*>& arguments = r.effects()[i].arguments;
+    if (!arguments[0]->mutated) {  // a class
+      if (search.from(arguments.back()))
+        return Anchor{0, arguments[0], arguments.back(), {}, i + 1};
+    } else if (holders.insert(arguments[0]).second) {
+      for (const Anchor& anchor : contents_of(r, arguments[0])) {
+        if (search.from(anchor.stored)) return anchor;
+      }
+    }
   }
   return std::nullopt;
+}
+
+bool may_displace(const Effect& effect, const Anchor& anchor) {
+  if (effect.arguments[0] != anchor.holder || effect.callee->ptr() == known<"list.append">()) {
+    return false;
+  }
+  PyObject* key = effect.arguments.size() == 3 ? effect.arguments[1]->ptr() : nullptr;
+  if (key == nullptr || anchor.key == nullptr || key == anchor.key) return true;
+  const auto compares_natively = [](PyObject* object) {
+    return PyUnicode_CheckExact(object) || PyLong_CheckExact(object) ||
+           Py_IS_TYPE(object, &PyMemberDescr_Type);
+  };
+  return !compares_natively(key) || !compares_natively(anchor.key) ||
+         strictly_equal(key, anchor.key);
+}
+
+// Looks at each effect once, so that a loop of stores does not cost a search for each.
+bool still_leads_to(Recorder& r, Anchor& anchor, Value* target) {
+  const std::vector<Value*>& slots = r.stack().slots;
+  if (anchor.holder == nullptr) {
+    return anchor.slot < slots.size() && Search(target).from(slots[anchor.slot]);
+  }
+  for (; anchor.effects_seen < r.effects().size(); ++anchor.effects_seen) {
+    if (may_displace(r.effects()[anchor.effects_seen], anchor)) return false;
+  }
+  return Search(target).from(anchor.stored);
 }
 
 // Whether releasing the object may run code: its own, or that of something only it refers to.
@@ -129,7 +164,7 @@ bool needs_finalizing(Value* object) {
   PyObject* name = interned<"_in_try">();
   const auto assigned = std::ranges::find(object->fields, name, &Field::name);
   if (assigned != object->fields.end()) return assigned->value->ptr() == Py_True;
-  return object->is_real() && nb::getattr(object->object, name, Py_False).is(Py_True);
+  return object->is_real();  // nothing guards where it is suspended, or what its frame holds
 }
 
 void note_displaced(Recorder& r, Value* object) {
@@ -159,7 +194,7 @@ bool FinalizerWatch::any_dropped() {
   for (Value* object : std::span(watched).last(std::min(watched.size(), kMaxWatched))) {
     if (!needs_finalizing(object)) continue;
     Anchor& anchor = anchors_[object];
-    if (Search search(object); leads_to(r_, search, anchor)) continue;
+    if (still_leads_to(r_, anchor, object)) continue;
     const std::optional<Anchor> found = find_anchor(r_, object);
     if (!found) return true;
     anchor = *found;

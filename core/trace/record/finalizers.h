@@ -17,10 +17,13 @@ void note_displaced(Recorder& r, Value* object);
 // segment at that point lets the real object be released at the right moment.
 class FinalizerWatch {
  public:
-  // A slot, or an effect that changed a real object.
+  // A slot, or else a value that the segment has stored in a real object.
   struct Anchor {
-    size_t index = 0;
-    bool is_effect = false;
+    size_t slot = 0;
+    Value* holder = nullptr;
+    Value* stored = nullptr;
+    PyObject* key = nullptr;
+    size_t effects_seen = 0;
   };
 
   explicit FinalizerWatch(Recorder& r);
