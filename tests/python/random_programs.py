@@ -46,7 +46,7 @@ class Scope:
         return len(log)
     def __exit__(self, kind, error, traceback):
         log.append(("exit", kind))
-        return self.swallows
+        return self.swallows and kind is not GeneratorExit
 
 @contextlib.contextmanager
 def pushed(items, item):
@@ -229,7 +229,8 @@ COMPOUNDS = [
     f"turns# = 0\nwhile <bool>:\n{_LIMIT}    ...loop",
     "try:\n    ...\nexcept <caught> as error#:\n    log.append(repr(error#))\n    ...",
     "try:\n    ...\nexcept <caught>:\n    ...\n    raise\nelse:\n    ...",
-    "try:\n    ...\nfinally:\n    ...",
+    # In CPython a generator that yields while it closes is left to the garbage collector.
+    "try:\n    ...\nfinally:\n    ...cleanup",
     "with Scope(<bool>) as <@int>:\n    ...",
     "with pushed(<list>, <int>):\n    ...",
     "with contextlib.suppress(<caught>), torch.no_grad():\n    ...",
@@ -315,7 +316,9 @@ class Writer:
                 body = "" if inner == "own" else f"nonlocal {', '.join(LOCALS)}\n"
                 body += f"global {', '.join(GLOBALS)}\n" + self.block(max(depth, 1), inner, False)
                 lines.append(textwrap.indent(body, "    "))
-            elif inner in ("", "loop"):
+            elif inner == "cleanup" and scope != "main":
+                lines.append(textwrap.indent(self.block(0, "func", False), "    "))
+            elif inner in ("", "loop", "cleanup"):
                 body = self.block(depth - 1, scope, in_loop or inner == "loop")
                 lines.append(textwrap.indent(body, "    "))
             else:
