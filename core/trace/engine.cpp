@@ -8,7 +8,17 @@
 namespace vkc {
 namespace {
 
-thread_local int running_calls = 0;
+thread_local int calls_in_this_thread = 0;
+int calls_in_all_threads = 0;
+
+struct RunningCall {
+  RunningCall() { count(1); }
+  ~RunningCall() { count(-1); }
+  static void count(int change) {
+    calls_in_this_thread += change;
+    calls_in_all_threads += change;
+  }
+};
 
 // Where vkcompile's own is unset, TorchDynamo's `error_on_graph_break` may be around the call.
 bool forbids_breaks(Strictness setting) {
@@ -291,8 +301,7 @@ Strictness& error_on_break_setting() {
 
 nb::object Engine::call(Compilation& compilation, nb::handle target, nb::handle args,
                         nb::handle kwargs) {
-  ++running_calls;
-  const std::unique_ptr<int, void (*)(int*)> leave(&running_calls, [](int* count) { --*count; });
+  const RunningCall running;
   const bool is_first = !std::exchange(compilation.was_called, true);
   if (stance == Stance::ForceEager || (stance == Stance::EagerThenCompile && is_first)) {
     journal_.note_uncompiled({}, "the stance asks for an eager call");
@@ -302,11 +311,13 @@ nb::object Engine::call(Compilation& compilation, nb::handle target, nb::handle 
   return Call(*this, compilation, target, args, kwargs).run();
 }
 
-bool Engine::is_running() { return running_calls > 0; }
+bool Engine::is_running() { return calls_in_this_thread > 0; }
 
 void Engine::reset() {
   cache_.clear();
-  if (!history_) journal_.clear();
+  if (history_) return;
+  journal_.clear();
+  if (calls_in_all_threads == 0) forget_dead_code();
 }
 
 void Engine::remember(const std::shared_ptr<Segment>& segment) {

@@ -706,6 +706,15 @@ def test_caches_keep_no_argument_alive():
     assert [reference() for reference in references] == [None] * 4
 
 
+def test_reset_frees_the_code_of_dead_functions():
+    namespace = {}
+    exec("def fn(x): return x.sin()", namespace)
+    code = weakref.ref(namespace["fn"].__code__)
+    vkcompile.compile(namespace.pop("fn"), backend="eager")(ramp())
+    vkcompile.reset()
+    assert code() is None
+
+
 def test_threads_share_a_compiled_function():
     def fn(x, n):
         for _ in range(n):

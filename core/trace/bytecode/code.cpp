@@ -46,9 +46,19 @@ const Code& code_of(PyObject* code_object) {
   } else if (!treatment.is_none()) {
     code->replacement = treatment;
   }
+  code->is_watched = nb::handle(known<"torch_compile.watches">())(code->object).is(Py_True);
   list_variables(*code);
   if (!Decoder(*code).decode() && !code->refusal) code->refusal = BreakKind::OpaqueCall;
   return *decoded().try_emplace(code_object, std::move(code)).first->second;
+}
+
+void forget_dead_code() {
+  // Freeing a code object can run a weak reference's callback, so that waits until the end.
+  std::vector<std::unique_ptr<Code>> dead;
+  for (auto& [object, code] : decoded()) {
+    if (Py_REFCNT(object) == 1) dead.push_back(std::move(code));
+  }
+  std::erase_if(decoded(), [](const auto& entry) { return entry.second == nullptr; });
 }
 
 }  // namespace vkc

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -65,6 +66,8 @@ struct Code {
   std::optional<BreakKind> refusal;
   // Traced in its place, with the function as an extra first argument.
   nb::object replacement;
+  // Whether its calls matter to the torch.compile view.
+  bool is_watched = false;
 
   std::vector<Instruction> instructions;
   std::vector<Handler> handlers;
@@ -72,6 +75,8 @@ struct Code {
   std::vector<nb::object> variables;
   std::vector<bool> is_cell;
   int free_count = 0;
+  // By line: the code objects that show this function's frames to CPython.
+  mutable std::map<int, nb::object> stubs;
 
   PyCodeObject* raw() const { return reinterpret_cast<PyCodeObject*>(object.ptr()); }
   size_t stack_base() const { return kFirstLocal + variables.size(); }
@@ -79,5 +84,7 @@ struct Code {
 
 // Decodes on first use, and keeps the result.
 const Code& code_of(PyObject* code_object);
+// Frees the code that nothing else refers to. No compiled call may be running.
+void forget_dead_code();
 
 }  // namespace vkc

@@ -1,7 +1,5 @@
 #include "core/trace/concrete/visible_frames.h"
 
-#include <unordered_map>
-
 namespace vkc {
 namespace {
 
@@ -13,22 +11,18 @@ struct Descent {
 
 thread_local Descent* current_descent = nullptr;
 
-auto& stubs() {
-  static auto* cache = new std::unordered_map<const Instruction*, nb::object>;
-  return *cache;
-}
-
 PyObject* descend(PyObject* /*self*/, PyObject* /*unused*/);
 
 // A code object that does nothing but call `descend`, on the frame's line.
 PyObject* stub_for(const Frame& frame) {
   static PyMethodDef definition{"descend", descend, METH_NOARGS, nullptr};
-  const Instruction* key = &frame.instruction();
-  if (auto found = stubs().find(key); found != stubs().end()) return found->second.ptr();
-  nb::object stub =
-      nb::steal(PyObject_CallFunction(known<"make_stub">(), "OiN", frame.code->object.ptr(),
-                                      key->line, PyCFunction_New(&definition, nullptr)));
-  return stub.is_valid() ? stubs().try_emplace(key, std::move(stub)).first->second.ptr() : nullptr;
+  const int line = frame.instruction().line;
+  nb::object& stub = frame.code->stubs[line];
+  if (!stub.is_valid()) {
+    stub = nb::steal(PyObject_CallFunction(known<"make_stub">(), "OiN", frame.code->object.ptr(),
+                                           line, PyCFunction_New(&definition, nullptr)));
+  }
+  return stub.ptr();
 }
 
 nb::object variables_of(const RealStack& stack, const Frame& frame) {

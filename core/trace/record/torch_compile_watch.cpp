@@ -10,13 +10,13 @@ namespace {
 
 constexpr size_t kMaxArguments = 8;
 
-// Native callables, keyword names and code objects. The keys live as long as the process.
-std::unordered_map<PyObject*, bool>& watched() {
-  static std::unordered_map<PyObject*, bool>* table = nullptr;
+// Native callables and keyword names, which live as long as the process.
+const std::unordered_set<PyObject*>& watched() {
+  static std::unordered_set<PyObject*>* table = nullptr;
   if (table == nullptr) {
     const nb::handle listed = known<"torch_compile.WATCHED">();
-    auto* fresh = new std::unordered_map<PyObject*, bool>;
-    for (nb::handle object : listed) (*fresh)[object.ptr()] = true;
+    auto* fresh = new std::unordered_set<PyObject*>;
+    for (nb::handle object : listed) fresh->insert(object.ptr());
     table = fresh;
   }
   return *table;
@@ -29,10 +29,7 @@ PyObject* subject_of(const Value* callee) {
 }
 
 bool is_watched(PyObject* subject) {
-  if (const auto found = watched().find(subject); found != watched().end()) return found->second;
-  if (!PyCode_Check(subject)) return false;
-  const bool answer = nb::handle(known<"torch_compile.watches">())(nb::handle(subject)).is(Py_True);
-  return watched()[Py_NewRef(subject)] = answer;
+  return PyCode_Check(subject) ? code_of(subject).is_watched : watched().contains(subject);
 }
 
 bool holds_tensor(const Value* value) {
