@@ -35,6 +35,10 @@ class Approximately:
         return f"{self.tensor} {self.facts}"
 
 
+def ramp(*shape):
+    return torch.linspace(-1, 1, torch.Size(shape or (4,)).numel()).reshape(shape or (4,))
+
+
 def report():
     return json.loads(vkcompile.report().to_json())
 

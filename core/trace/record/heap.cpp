@@ -69,6 +69,7 @@ Value* Heap::make(PyTypeObject* type, Value* maker, std::vector<Value*> parts) {
 }
 
 Value* Heap::tuple(Values items) {
+  if (items.empty()) return constant(tuple_of({}).ptr());  // CPython has only one
   return make(&PyTuple_Type, constant(known<"instructions.build_tuple">()),
               {items.begin(), items.end()});
 }

@@ -22,6 +22,8 @@ def lists(x):
 
 def tuples(x):
     pair = (x, 1) + (2,) * 2
+    empty = ()
+    assert tuple([]) is empty
     step()
     return (
         pair[1:],
