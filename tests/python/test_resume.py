@@ -1,5 +1,6 @@
 """One break splits the work in two, wherever it is, and the program cannot tell."""
 
+import contextlib
 import itertools
 import logging
 import os
@@ -92,6 +93,24 @@ def test_long_loop_is_cut_into_reused_segments():
 
     assert len(run(fn, torch.randn(3), backend="eager")) <= 5
     assert reasons() == []
+
+
+@contextlib.contextmanager
+def scope(x):
+    try:
+        yield x.tanh()
+    finally:
+        pass
+
+
+def test_break_under_a_generator_context_manager_is_two_graphs():
+    def fn(x):
+        with scope(x) as y:
+            vkcompile.graph_break()
+            y = y.cos()
+        return y.exp()
+
+    assert run(fn, torch.randn(5)) == [1, 2]
 
 
 def test_identical_layers_share_segments():

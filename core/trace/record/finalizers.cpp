@@ -121,31 +121,67 @@ bool still_leads_to(Recorder& r, Anchor& anchor, Value* target) {
   return Search(target).from(anchor.stored);
 }
 
-// Whether releasing the object may run code: its own, or that of something only it refers to.
+// Finds the objects with finalizers that releasing an object would release.
 class ReleaseScan {
  public:
-  explicit ReleaseScan(const TensorLibrary& library) : library_(library) {}
+  ReleaseScan(const TensorLibrary& library, PyObject* object) : library_(library) { scan(object); }
 
-  bool runs_code(PyObject* object) {
-    PyTypeObject* type = Py_TYPE(object);
-    if (library_.is_tensor_type(type) || PyType_Check(object) || --budget_ < 0) return false;
-    if (type->tp_finalize != nullptr) return true;
-    return PyObject_IS_GC(object) != 0 && type->tp_traverse(object, visit, this) == kFound;
-  }
+  std::vector<PyObject*> found;
+  // The objects that lead to all of those, innermost first.
+  std::vector<PyObject*> holders;
 
  private:
-  static constexpr int kFound = 1;
-  static constexpr int kGaveUp = 2;
+  void scan(PyObject* object) {
+    PyTypeObject* type = Py_TYPE(object);
+    if (library_.is_tensor_type(type) || PyType_Check(object) || --budget_ < 0) return;
+    const bool none_before = found.empty();
+    if (type->tp_finalize != nullptr) {
+      found.push_back(object);
+      holders.clear();
+    } else if (PyObject_IS_GC(object) != 0) {
+      type->tp_traverse(object, visit, this);
+    }
+    if (none_before && !found.empty()) holders.push_back(object);
+  }
 
   static int visit(PyObject* child, void* self) {
     auto& scan = *static_cast<ReleaseScan*>(self);
-    if (Py_REFCNT(child) == 1 && scan.runs_code(child)) return kFound;
-    return --scan.budget_ < 0 ? kGaveUp : 0;
+    if (Py_REFCNT(child) == 1) scan.scan(child);
+    return --scan.budget_ < 0 ? 1 : 0;
   }
 
   const TensorLibrary& library_;
   int budget_ = 64;
 };
+
+void watch_if_it_releases_any(Recorder& r, Value* object) {
+  ReleaseScan scan(r.library(), object->ptr());
+  if (scan.found.empty()) return;
+  object = r.canonical(object);
+  object->releases = std::move(scan.found);
+  object->holders = std::move(scan.holders);
+  r.finalizable.push_back(object);
+}
+
+// A dropped object may have handed what it held to a frame, as a bound method does with `self`.
+Value* heir_of(Recorder& r, const Value* dropped) {
+  for (Value* slot : r.stack().slots) {
+    if (std::ranges::find(dropped->holders, slot->ptr()) == dropped->holders.end()) continue;
+    Value* heir = r.canonical(slot);
+    heir->releases = dropped->releases;
+    heir->holders = dropped->holders;
+    return heir;
+  }
+  return nullptr;
+}
+
+// The generators that it holds may have run to their end since, as a context manager's does.
+bool holds_only_finished(Recorder& r, const Value* holder) {
+  return !holder->releases.empty() && std::ranges::all_of(holder->releases, [&](PyObject* part) {
+    Value* value = r.find_canonical(part);
+    return value != nullptr && !needs_finalizing(value);
+  });
+}
 
 }  // namespace
 
@@ -170,12 +206,9 @@ bool needs_finalizing(Value* object) {
 void note_displaced(Recorder& r, Value* object) {
   if (!object->is_real()) return;
   const bool finalizes = r.is(r.read(Step::Finalizes, object), Py_True);
+  if (finalizes && r.library().is_tensor_type(r.type_of(object))) return;
   // With only its owner and its Value to hold it, it takes its parts with it.
-  if (finalizes
-          ? !r.library().is_tensor_type(r.type_of(object))
-          : Py_REFCNT(object->ptr()) <= 2 && ReleaseScan(r.library()).runs_code(object->ptr())) {
-    r.finalizable.push_back(r.canonical(object));
-  }
+  if (finalizes || Py_REFCNT(object->ptr()) <= 2) watch_if_it_releases_any(r, object);
 }
 
 FinalizerWatch::FinalizerWatch(Recorder& r) : r_(r) {
@@ -183,21 +216,24 @@ FinalizerWatch::FinalizerWatch(Recorder& r) : r_(r) {
     // A slot and its Value hold two references. An object with many more will outlive the segment.
     const bool may_die =
         Py_REFCNT(value->ptr()) <= 2 || Py_TYPE(value->ptr())->tp_finalize != nullptr;
-    if (may_die && !value->frozen && ReleaseScan(r.library()).runs_code(value->ptr())) {
-      r.finalizable.push_back(r.canonical(value));
-    }
+    if (may_die && !value->frozen) watch_if_it_releases_any(r, value);
   }
 }
 
 bool FinalizerWatch::any_dropped() {
   std::vector<Value*>& watched = r_.finalizable;
-  for (Value* object : std::span(watched).last(std::min(watched.size(), kMaxWatched))) {
-    if (!needs_finalizing(object)) continue;
+  for (Value*& object : std::span(watched).last(std::min(watched.size(), kMaxWatched))) {
+    if (!needs_finalizing(object) || holds_only_finished(r_, object)) continue;
     Anchor& anchor = anchors_[object];
     if (still_leads_to(r_, anchor, object)) continue;
     const std::optional<Anchor> found = find_anchor(r_, object);
-    if (!found) return true;
-    anchor = *found;
+    if (found) {
+      anchor = *found;
+    } else if (Value* heir = heir_of(r_, object)) {
+      object = heir;
+    } else {
+      return true;
+    }
   }
   return false;
 }

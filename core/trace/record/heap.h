@@ -52,6 +52,11 @@ class Heap {
   Value* present(Value* value) { return is(value, absent()) ? nullptr : value; }
   // The one Value that holds a mutable object's state, however the object was reached.
   Value* canonical(Value* value);
+  // Null if the recording has not used the object.
+  Value* find_canonical(PyObject* object) const {
+    const auto found = canonical_.find(object);
+    return found != canonical_.end() ? found->second : nullptr;
+  }
 
   // An attribute from a type's MRO, or null.
   Value* lookup(PyTypeObject* type, PyObject* name);

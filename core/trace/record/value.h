@@ -75,6 +75,9 @@ struct Value {
   nb::object written;
   size_t writes_indexed = 0;
 
+  // For a watched real object: those with finalizers that would go with it, and those through
+  // which it holds them all.
+  std::vector<PyObject*> releases, holders;
   Cursor* cursor = nullptr;
   std::optional<TensorId> tensor;
   std::optional<Sym> sym;
