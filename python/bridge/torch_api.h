@@ -7,6 +7,7 @@
 #include <span>
 
 #include "core/graph/dtype.h"
+#include "core/trace/python.h"
 
 struct DLPackExchangeAPI;
 
@@ -34,12 +35,6 @@ const Torch& torch();
 
 inline nb::object to_object(DType dtype) { return torch().dtypes[static_cast<size_t>(dtype)]; }
 std::optional<DType> to_dtype(nb::handle object);
-
-// Takes a new reference from the C API, and throws the pending error if there is none.
-inline nb::object checked(PyObject* result) {
-  if (result == nullptr) throw nb::python_error();
-  return nb::steal(result);
-}
 
 inline nb::object read_attribute(nb::handle descriptor, PyObject* object) {
   return checked(Py_TYPE(descriptor.ptr())->tp_descr_get(descriptor.ptr(), object, nullptr));

@@ -138,7 +138,7 @@ Value* Heap::try_compute(PyObject* callee, Args args, bool every_run) {
   return result;
 }
 
-Value* Heap::compute(PyObject* callee, std::initializer_list<Value*> args) {
+Value* Heap::compute(PyObject* callee, Values args) {
   Value* result = try_compute(callee, {args});
   if (result == nullptr) throw nb::python_error();
   return result;

@@ -37,7 +37,10 @@ class Heap {
   Value* read(Step step, Value* a, Value* b = nullptr);
   // Calls a pure function on real values. Null, with the error set, if it raises.
   Value* try_compute(PyObject* callee, Args args, bool every_run = false);
-  Value* compute(PyObject* callee, std::initializer_list<Value*> args);
+  Value* compute(PyObject* callee, Values args);
+  Value* compute(PyObject* callee, std::initializer_list<Value*> args) {
+    return compute(callee, Values(args));
+  }
   // Calls a function that reads global state which nothing in a segment can change.
   Value* observe(PyObject* callee);
 

@@ -7,9 +7,9 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from vkcompile._standins.intrinsics import ABSENT, OPAQUE, fresh_iterator, untraced
+from vkcompile._standins.intrinsics import ABSENT, OPAQUE, untraced
 from vkcompile._standins.iterators import ImitatedIterator
-from vkcompile._standins.lazy import imitating
+from vkcompile._standins.lazy import Relay, imitating
 from vkcompile._standins.registry import Function, replaces
 
 
@@ -19,17 +19,14 @@ def _generated(native: Any) -> Callable[..., Function]:
     An exception ends a generator, so this suits only the iterators that one ends too.
     """
 
-    class Generated(ImitatedIterator, of=native):
-        __slots__ = ("_items",)
-
-        def __init__(self, items: Any) -> None:
-            self._items = items
-
-        def __next__(self) -> Any:
-            return next(self._items)
-
     def register(start: Function) -> Function:
-        replaces(native)(lambda *args, **kwargs: fresh_iterator(Generated(start(*args, **kwargs))))
+        @imitating
+        class Generated(Relay, of=native):
+            __slots__ = ()
+
+            def __init__(self, /, *args: Any, **kwargs: Any) -> None:
+                self._source = start(*args, **kwargs)
+
         return start
 
     return register

@@ -32,7 +32,7 @@ def imitating(imitation: Any) -> Any:
     return imitation
 
 
-class _Relay(ImitatedIterator, of=object):
+class Relay(ImitatedIterator, of=object):
     __slots__ = ("_source",)
 
     def __init__(self, source: Any) -> None:
@@ -45,7 +45,7 @@ class _Relay(ImitatedIterator, of=object):
 def _started(source: Any) -> Any:
     """An iterator that can be given to `iter` without running the program's `__iter__` again."""
     is_inert = type(special(source, "__iter__")) is WrapperDescriptorType
-    return source if is_inert or derives(exact_type(source), Imitation) else _Relay(source)
+    return source if is_inert or derives(exact_type(source), Imitation) else Relay(source)
 
 
 @imitating

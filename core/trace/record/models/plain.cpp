@@ -122,9 +122,7 @@ class PlainCheck {
 
 Value* compute_from(Recorder& r, PyObject* maker, std::vector<Value*> parts) {
   for (Value*& part : parts) part = as_real(r, part);
-  Value* result = r.try_compute(maker, {parts});
-  if (result == nullptr) throw nb::python_error();
-  return result;
+  return r.compute(maker, parts);
 }
 
 Value* replay_set(Recorder& r, Value* set) {
