@@ -1,6 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <compare>
+#include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -18,6 +21,14 @@ struct HostOp {
   std::string reason;
 };
 
+// What a graph adds to as it runs.
+struct GraphCounters {
+  std::atomic<int> backward_kernels = 0;
+  std::atomic<int64_t> backward_runs = 0;
+  // In all runs, forward and backward: the bytes of host tensors that kernels read and wrote.
+  std::atomic<int64_t> bytes_to_device = 0, bytes_to_host = 0;
+};
+
 // What the report says of one graph.
 struct GraphSummary {
   int ops = 0;
@@ -26,6 +37,9 @@ struct GraphSummary {
   std::string host_reason;
   std::vector<HostOp> host_ops;
   std::vector<SourceLine> lines;
+  // The branches of `cond` and the parts of `while_loop`. The fields above include theirs.
+  int subgraphs = 0;
+  std::shared_ptr<GraphCounters> counters = std::make_shared<GraphCounters>();
 };
 
 }  // namespace vkc

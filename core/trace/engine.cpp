@@ -182,6 +182,7 @@ class Call {
     if (segment->graph_entry != nullptr) ++segment->graph_entry->runs;
     switch (segment->exit) {
       case Exit::Break: return take_break(site, *segment, strict);
+      case Exit::Handoff: return interpreter_.step();
       case Exit::Cut:
         // Any Python code will let signals and other threads in.
         checked(PyObject_CallNoArgs(known<"instructions.build_tuple">()));

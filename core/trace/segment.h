@@ -8,10 +8,11 @@
 namespace vkc {
 
 enum class Exit : uint8_t {
-  Return,  // the one slot left is the result
-  Raise,   // the one slot left is the exception
-  Break,   // CPython does the top frame's instruction
-  Cut,     // the next segment follows at once
+  Return,   // the one slot left is the result
+  Raise,    // the one slot left is the exception
+  Break,    // CPython does the top frame's instruction
+  Cut,      // the next segment follows at once
+  Handoff,  // as Break, but the instruction runs captured work itself
 };
 
 struct GraphEntry;

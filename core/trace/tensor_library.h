@@ -39,15 +39,19 @@ struct Operand : std::variant<TensorId, Sym, Real, nb::object, OperandGroup> {
   using variant::variant;
 };
 
+// The innermost line of the user's own code.
+struct Place {
+  nb::handle file;
+  int line = 0;
+};
+
 struct LibraryCall {
   // A function, or a descriptor whose first argument is the tensor. A data descriptor such as
   // Tensor.shape means a read of that attribute.
   nb::handle callee;
   std::vector<Operand> arguments;
   std::vector<std::pair<nb::object, Operand>> keywords;
-  // The innermost line of the user's own code.
-  nb::handle file;
-  int line = 0;
+  Place place;
 };
 
 // Thrown while recording: the segment ends, and CPython does this one operation.

@@ -111,8 +111,8 @@ class Recorder final : public GraphRecorder {
   static Call prepare(const Callee& callee, const LibraryCall& request) {
     Call call(request.callee, request.arguments, request.keywords);
     call.name = callee.name;
-    call.file = nb::borrow(request.file);
-    call.line = request.line;
+    call.file = nb::borrow(request.place.file);
+    call.line = request.place.line;
     return call;
   }
 

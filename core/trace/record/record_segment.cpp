@@ -77,6 +77,8 @@ std::shared_ptr<Segment> record_segment(const RealStack& stack, const RecordOpti
   } catch (const Break& reason) {
     r.torch_compile.note_break(r, reason);
     stop_at(reason);
+  } catch (const Handoff&) {
+    segment->exit = Exit::Handoff;
   } catch (const Cut&) {
     segment->exit = Exit::Cut;
     if (segment->steps == 0 && r.stack().frames == stack.frames) {

@@ -30,6 +30,10 @@ struct Raised {
   Value* exception;
 };
 
+// Thrown by a model: CPython does this one operation, which only schedules work that has been
+// captured. It is no break.
+struct Handoff {};
+
 // The mode in which operations are modelled, not done.
 class Recorder : public Heap {
  public:

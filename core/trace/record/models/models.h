@@ -116,7 +116,14 @@ bool is_pure_method(Recorder& r, PyObject* callee, bool has_standin);
 void add_operator_models(ModelTable& table);
 Value* refuse_foreign_operand(Recorder& r, PyObject* callee, Args args);
 
+// graph_inputs.cpp
+TensorId tensor_id(Recorder& r, Value* value);
+Sym to_sym(Recorder& r, Value* value);
+Real to_real(Recorder& r, Value* value);
+
 // tensors.cpp
+Place current_place(Recorder& r);
+Value* from_operand(Recorder& r, const Operand& operand);
 bool is_tensor(Recorder& r, Value* value);
 Value* call_library(Recorder& r, PyObject* callee, Args args);
 

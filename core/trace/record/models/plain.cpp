@@ -148,7 +148,7 @@ bool reads_builtin_part(Recorder& r, PyObject* callee, Value* argument, bool is_
 }
 
 void note_arithmetic(Recorder& r, Value* result, PyObject* callee, Args args) {
-  if (!PyLong_CheckExact(result->ptr()) || result->frozen) return;
+  if (!PyLong_Check(result->ptr()) || result->frozen) return;
   result->maker = r.constant(callee);
   result->parts.assign(args.all.begin(), args.all.end());
 }
