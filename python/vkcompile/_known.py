@@ -23,14 +23,18 @@ from vkcompile._standins import (
     instructions,
     intrinsics,
     iterators,
+    late_numbers,
     lazy,
+    library,
     markers,
     matching,
     natives,
     operators,
+    output,
     protocols,
     pytorch,
     registry,
+    training,
 )
 
 __all__ = [
@@ -49,7 +53,9 @@ __all__ = [
     "instructions",
     "intrinsics",
     "iterators",
+    "late_numbers",
     "lazy",
+    "library",
     "logs",
     "make_stub",
     "markers",
@@ -57,6 +63,7 @@ __all__ = [
     "natives",
     "operator",
     "operators",
+    "output",
     "policy",
     "protocols",
     "pytorch",
@@ -64,5 +71,6 @@ __all__ = [
     "sources",
     "sys",
     "torch_compile",
+    "training",
     "types",
 ]

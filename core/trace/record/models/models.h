@@ -131,4 +131,16 @@ Value* call_library(Recorder& r, PyObject* callee, Args args);
 void add_intrinsic_models(ModelTable& table);
 Value* error_on_break(Recorder& r);
 
+// late_numbers.cpp
+void add_late_number_models(ModelTable& table);
+
+// output.cpp
+void add_output_models(ModelTable& table);
+
+// training.cpp
+void add_training_models(ModelTable& table);
+
+// control_flow.cpp
+void add_control_flow_models(ModelTable& table);
+
 }  // namespace vkc

@@ -1,0 +1,1 @@
+"""Stand-ins for numbers that only a run will know."""

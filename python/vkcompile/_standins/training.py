@@ -1,0 +1,1 @@
+"""Stand-ins for autograd and the optimizers."""
