@@ -74,6 +74,7 @@ DeviceProfile make_profile(const Offer& offer, bool hardware) {
   // One binding is kept for parameters. Some drivers report millions, which no kernel should use.
   profile.max_buffers = std::min(limits.maxPerStageDescriptorStorageBuffers, 64U) - 1;
   profile.max_binding_bytes = limits.maxStorageBufferRange / 256 * uint64_t{256};
+  profile.max_buffer_bytes = offer.maintenance.maxMemoryAllocationSize / 4 * 4;
   profile.offset_alignment =
       std::max(static_cast<uint32_t>(limits.minStorageBufferOffsetAlignment), 16U);
   return profile;
@@ -128,6 +129,7 @@ Context::Context(const Adapter& adapter, const DeviceOverrides& overrides)
   const vk::PhysicalDeviceType type = offer.properties.properties.deviceType;
   staging = overrides.staging || (type != vk::PhysicalDeviceType::eCpu &&
                                   type != vk::PhysicalDeviceType::eIntegratedGpu);
+  maps_buffers = !staging && type == vk::PhysicalDeviceType::eCpu;
   if (!overrides.minimal && !staging && can_import(adapter, offer)) {
     import_alignment = offer.import.minImportedHostPointerAlignment;
   }
@@ -138,7 +140,6 @@ Context::Context(const Adapter& adapter, const DeviceOverrides& overrides)
       coherent_memory_types |= 1U << i;
     }
   }
-  max_allocation_bytes = offer.maintenance.maxMemoryAllocationSize / 4 * 4;
 
   device = create_device(adapter, offer, profile);
   queue = device.getQueue(queue_family, 0);
@@ -154,8 +155,8 @@ Context::Context(const Adapter& adapter, const DeviceOverrides& overrides)
 }
 
 Buffer::Buffer(const Context& context, size_t bytes, Place place)
-    : allocator_(context.allocator), bytes_(bytes) {
-  if (bytes > context.max_allocation_bytes) throw std::bad_alloc();
+    : DeviceBuffer(bytes), allocator_(context.allocator) {
+  if (bytes > context.profile.max_buffer_bytes) throw std::bad_alloc();
   using Usage = vk::BufferUsageFlagBits;
   const VkBufferCreateInfo buffer = vk::BufferCreateInfo{
       .size = round_up(std::max<size_t>(bytes, 1), 4),
@@ -183,7 +184,7 @@ ImportedRange import_range(const Context& context, const HostRange& range) {
   ImportedRange imported{.offset = address % context.import_alignment};
   void* const first_page = static_cast<std::byte*>(range.data) - imported.offset;
   const size_t bytes = round_up(imported.offset + range.bytes, context.import_alignment);
-  if (bytes > context.max_allocation_bytes) return {};
+  if (bytes > context.profile.max_buffer_bytes) return {};
 
   const vk::Device device = context.device;
   try {

@@ -25,10 +25,11 @@ struct Context {
   DeviceProfile profile;
   // Kernels reach host memory too slowly to work in it.
   bool staging = false;
+  // The device is the CPU, so all its memory may as well be mapped.
+  bool maps_buffers = false;
   // 0 when host memory is not imported.
   size_t import_alignment = 0;
   uint32_t coherent_memory_types = 0;
-  uint64_t max_allocation_bytes = 0;
 };
 
 // Memory from the allocator, padded to whole words.
@@ -37,17 +38,13 @@ class Buffer : public DeviceBuffer {
   enum class Place : uint8_t { Device, Host };
   Buffer(const Context& context, size_t bytes, Place place);
   ~Buffer() override;
-  Buffer(const Buffer&) = delete;
-  Buffer& operator=(const Buffer&) = delete;
 
-  size_t bytes() const override { return bytes_; }
   vk::Buffer handle() const { return handle_; }
   // For Place::Host. The memory is coherent.
   std::byte* mapped() const { return mapped_; }
 
  private:
   VmaAllocator allocator_;
-  size_t bytes_;
   VkBuffer handle_ = VK_NULL_HANDLE;
   VmaAllocation allocation_ = nullptr;
   std::byte* mapped_ = nullptr;

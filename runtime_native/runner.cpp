@@ -145,11 +145,40 @@ void Runner::run(std::span<const Memory> memories, std::span<const Launch> launc
   submit_and_wait();
 
   for (const Copy& copy : copies_) write_back(copy.range, copy.host.mapped, copy.before);
-  context_.device.resetCommandPool(*command_pool_);
   copies_.clear();
   imports_.clear();
   host_scratch_.reset();
   device_scratch_.reset();
+}
+
+void Runner::upload(const Buffer& buffer, size_t offset, std::span<const std::byte> data) {
+  if (buffer.mapped() != nullptr) {
+    std::ranges::copy(data, buffer.mapped() + offset);
+    return;
+  }
+  const Slice host = host_scratch_.take(data.size());
+  std::ranges::copy(data, host.mapped);
+  transfer(host, {buffer.handle(), offset}, data.size());
+  host_scratch_.reset();
+}
+
+void Runner::download(const Buffer& buffer, size_t offset, std::span<std::byte> data) {
+  if (buffer.mapped() != nullptr) {
+    std::copy_n(buffer.mapped() + offset, data.size(), data.data());
+    return;
+  }
+  const Slice host = host_scratch_.take(data.size());
+  transfer({buffer.handle(), offset}, host, data.size());
+  std::copy_n(host.mapped, data.size(), data.data());
+  host_scratch_.reset();
+}
+
+void Runner::transfer(const Slice& from, const Slice& to, size_t bytes) {
+  commands_.begin({.flags = vk::CommandBufferUsageFlagBits::eOneTimeSubmit});
+  commands_.copyBuffer(from.buffer, to.buffer, vk::BufferCopy{from.offset, to.offset, bytes});
+  barrier(commands_, kTransfers, kHost);
+  commands_.end();
+  submit_and_wait();
 }
 
 Slice Runner::place(const Memory& memory) {
@@ -252,6 +281,7 @@ void Runner::submit_and_wait() {
   }
   std::ignore = context_.device.waitForFences(*fence_, vk::True, UINT64_MAX);
   context_.device.resetFences(*fence_);
+  context_.device.resetCommandPool(*command_pool_);
 }
 
 }  // namespace vkc::vulkan

@@ -45,6 +45,8 @@ class Runner {
  public:
   explicit Runner(Context& context);
   void run(std::span<const Memory> memories, std::span<const Launch> launches);
+  void upload(const Buffer& buffer, size_t offset, std::span<const std::byte> data);
+  void download(const Buffer& buffer, size_t offset, std::span<std::byte> data);
 
  private:
   // A host range that kernels see through a copy. The slices differ only with staging.
@@ -58,6 +60,7 @@ class Runner {
   void record(const Launch& launch, std::span<const Memory> memories);
   void bind(const Pipeline& pipeline);
   void record_transfers(bool to_device);
+  void transfer(const Slice& from, const Slice& to, size_t bytes);
   void reserve_descriptors(std::span<const Launch> launches);
   void submit_and_wait();
 

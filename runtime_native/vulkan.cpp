@@ -12,6 +12,8 @@ namespace vkc {
 namespace {
 
 using vulkan::Adapter;
+using vulkan::Buffer;
+using vulkan::Runner;
 
 // Calls the driver, and turns its failures into the ones that `Device` promises.
 template <class Call>
@@ -42,30 +44,43 @@ class VulkanDevice : public Device {
   const std::string& name() const override { return name_; }
   const DeviceProfile& profile() const override { return context_.profile; }
 
-  std::unique_ptr<DeviceBuffer> allocate(size_t bytes) override {
-    return with_driver(name_, [&] {
-      return std::make_unique<vulkan::Buffer>(context_, bytes, vulkan::Buffer::Place::Device);
-    });
+ private:
+  std::unique_ptr<DeviceBuffer> make_buffer(size_t bytes) override {
+    const auto place = context_.maps_buffers ? Buffer::Place::Host : Buffer::Place::Device;
+    return with_driver(name_, [&] { return std::make_unique<Buffer>(context_, bytes, place); });
   }
 
- private:
+  void upload(DeviceBuffer& buffer, size_t offset, std::span<const std::byte> data) override {
+    with_runner([&](Runner& runner) { runner.upload(static_cast<Buffer&>(buffer), offset, data); });
+  }
+
+  void download(const DeviceBuffer& buffer, size_t offset, std::span<std::byte> data) override {
+    with_runner(
+        [&](Runner& runner) { runner.download(static_cast<const Buffer&>(buffer), offset, data); });
+  }
+
   std::unique_ptr<DeviceKernel> make_kernel(const ir::Kernel& code) override {
     return with_driver(name_, [&] { return std::make_unique<vulkan::Pipeline>(context_, code); });
   }
 
   void submit(std::span<const Memory> memories, std::span<const Launch> launches) override {
+    with_runner([&](Runner& runner) { runner.run(memories, launches); });
+  }
+
+  template <class Call>
+  void with_runner(Call call) {
     with_driver(name_, [&] {
-      std::unique_ptr<vulkan::Runner> runner = take_runner();
-      runner->run(memories, launches);
+      std::unique_ptr<Runner> runner = take_runner();
+      call(*runner);
       const std::lock_guard lock(idle_mutex_);
       idle_.push_back(std::move(runner));
     });
   }
 
-  std::unique_ptr<vulkan::Runner> take_runner() {
+  std::unique_ptr<Runner> take_runner() {
     const std::lock_guard lock(idle_mutex_);
-    if (idle_.empty()) return std::make_unique<vulkan::Runner>(context_);
-    std::unique_ptr<vulkan::Runner> runner = std::move(idle_.back());
+    if (idle_.empty()) return std::make_unique<Runner>(context_);
+    std::unique_ptr<Runner> runner = std::move(idle_.back());
     idle_.pop_back();
     return runner;
   }
@@ -73,7 +88,7 @@ class VulkanDevice : public Device {
   std::string name_;
   vulkan::Context context_;
   std::mutex idle_mutex_;
-  std::vector<std::unique_ptr<vulkan::Runner>> idle_;
+  std::vector<std::unique_ptr<Runner>> idle_;
 };
 
 const Adapter& choose_adapter(std::string_view wanted) {
@@ -113,12 +128,13 @@ std::shared_ptr<Device> open_vulkan_device(const DeviceOverrides& overrides) {
   const Adapter& adapter = choose_adapter(wanted ? wanted : "");
 
   // Devices are shared and never closed, which keeps their kernels and makes any exit safe.
-  using Key = std::tuple<const Adapter*, bool, bool, bool>;
+  using Key = std::tuple<const Adapter*, bool, bool, bool, bool>;
   static auto* const open = new std::map<Key, std::shared_ptr<Device>>;
   static std::mutex mutex;
   return with_driver(adapter.info.name, [&] {
     const std::lock_guard lock(mutex);
-    auto& device = (*open)[{&adapter, overrides.gpu, overrides.minimal, overrides.staging}];
+    auto& device =
+        (*open)[{&adapter, overrides.gpu, overrides.minimal, overrides.staging, overrides.small}];
     if (!device) device = std::make_shared<VulkanDevice>(adapter, overrides);
     return device;
   });

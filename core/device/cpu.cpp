@@ -14,11 +14,9 @@ struct CpuKernel : DeviceKernel {
 
 struct CpuBuffer : DeviceBuffer {
   explicit CpuBuffer(size_t bytes)
-      : data(std::make_unique_for_overwrite<std::byte[]>(bytes)), size(bytes) {}
-  size_t bytes() const override { return size; }
+      : DeviceBuffer(bytes), data(std::make_unique_for_overwrite<std::byte[]>(bytes)) {}
 
   std::unique_ptr<std::byte[]> data;
-  size_t size;
 };
 
 std::byte* address(const Memory& memory) {
@@ -37,6 +35,7 @@ DeviceProfile cpu_profile(const DeviceOverrides& overrides) {
   profile.max_groups = {INT32_MAX, 65535, 65535};
   profile.max_buffers = 64;
   profile.max_binding_bytes = UINT32_MAX;
+  profile.max_buffer_bytes = SIZE_MAX;
   profile.offset_alignment = 16;
   profile = overrides.apply(profile);
   // Never off: whole words would reach past the ends of host ranges, which are used in place.
@@ -51,11 +50,20 @@ class CpuDevice : public Device {
   const std::string& name() const override { return name_; }
   const DeviceProfile& profile() const override { return profile_; }
 
-  std::unique_ptr<DeviceBuffer> allocate(size_t bytes) override {
+ private:
+  std::unique_ptr<DeviceBuffer> make_buffer(size_t bytes) override {
     return std::make_unique<CpuBuffer>(bytes);
   }
 
- private:
+  void upload(DeviceBuffer& buffer, size_t offset, std::span<const std::byte> data) override {
+    std::ranges::copy(data, static_cast<CpuBuffer&>(buffer).data.get() + offset);
+  }
+
+  void download(const DeviceBuffer& buffer, size_t offset, std::span<std::byte> data) override {
+    std::copy_n(static_cast<const CpuBuffer&>(buffer).data.get() + offset, data.size(),
+                data.data());
+  }
+
   std::unique_ptr<DeviceKernel> make_kernel(const ir::Kernel& code) override {
     return std::make_unique<CpuKernel>(code);
   }

@@ -44,7 +44,16 @@ void check_launch(const Launch& launch, std::span<const Memory> memories,
   }
 }
 
+void check_transfer(const DeviceBuffer& buffer, size_t offset, size_t bytes) {
+  require(offset <= buffer.bytes() && bytes <= buffer.bytes() - offset,
+          "a transfer reaches past its buffer");
+}
+
 }  // namespace
+
+DeviceBuffer::~DeviceBuffer() {
+  if (allocated_bytes_) *allocated_bytes_ -= bytes_;
+}
 
 size_t byte_count(const Memory& memory) {
   const auto* range = std::get_if<HostRange>(&memory);
@@ -68,6 +77,23 @@ const DeviceKernel* Device::kernel(const ir::Kernel& code) {
   std::unique_ptr<DeviceKernel> made = make_kernel(code);
   const std::lock_guard lock(kernels_mutex_);
   return kernels_.try_emplace(std::move(key), std::move(made)).first->second.get();
+}
+
+std::unique_ptr<DeviceBuffer> Device::allocate(size_t bytes) {
+  std::unique_ptr<DeviceBuffer> buffer = make_buffer(bytes);
+  buffer->allocated_bytes_ = allocated_bytes_;
+  *allocated_bytes_ += bytes;
+  return buffer;
+}
+
+void Device::write(DeviceBuffer& buffer, size_t offset, std::span<const std::byte> data) {
+  check_transfer(buffer, offset, data.size());
+  if (!data.empty()) upload(buffer, offset, data);
+}
+
+void Device::read(const DeviceBuffer& buffer, size_t offset, std::span<std::byte> data) {
+  check_transfer(buffer, offset, data.size());
+  if (!data.empty()) download(buffer, offset, data);
 }
 
 void Device::run(std::span<const Memory> memories, std::span<const Launch> launches) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -11,6 +12,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/device/access.h"
 #include "core/device/profile.h"
 #include "core/kernel/ir.h"
 
@@ -31,14 +33,16 @@ class DeviceKernel {
 // device.
 class DeviceBuffer {
  public:
-  virtual ~DeviceBuffer() = default;
-  virtual size_t bytes() const = 0;
-};
+  explicit DeviceBuffer(size_t bytes) : bytes_(bytes) {}
+  DeviceBuffer(const DeviceBuffer&) = delete;
+  DeviceBuffer& operator=(const DeviceBuffer&) = delete;
+  virtual ~DeviceBuffer();
+  size_t bytes() const { return bytes_; }
 
-enum class Access : uint8_t {
-  Read,
-  Write,   // the kernels write every byte, before they read it
-  Update,  // they read and write as they like; elements that they leave alone stay untouched
+ private:
+  friend class Device;
+  size_t bytes_;
+  std::shared_ptr<std::atomic<size_t>> allocated_bytes_;
 };
 
 // Host memory that one run uses, in place or through a copy. Kernels see it as it is when the run
@@ -93,17 +97,28 @@ class Device {
   // Kernels with equal content are made once, and last as long as the device.
   const DeviceKernel* kernel(const ir::Kernel& code);
 
-  virtual std::unique_ptr<DeviceBuffer> allocate(size_t bytes) = 0;
+  std::unique_ptr<DeviceBuffer> allocate(size_t bytes);
+  // In the buffers that `allocate` gave and that still live, programs' own among them.
+  size_t allocated_bytes() const { return *allocated_bytes_; }
+
+  // These take any offset and length within the buffer, and are done when they return.
+  void write(DeviceBuffer& buffer, size_t offset, std::span<const std::byte> data);
+  void read(const DeviceBuffer& buffer, size_t offset, std::span<std::byte> data);
 
   // Runs the launches as one submission, after every run that has returned, and waits for them.
   void run(std::span<const Memory> memories, std::span<const Launch> launches);
 
  protected:
   virtual std::unique_ptr<DeviceKernel> make_kernel(const ir::Kernel& code) = 0;
+  virtual std::unique_ptr<DeviceBuffer> make_buffer(size_t bytes) = 0;
+  // `data` is known to fit the buffer, and is not empty.
+  virtual void upload(DeviceBuffer& buffer, size_t offset, std::span<const std::byte> data) = 0;
+  virtual void download(const DeviceBuffer& buffer, size_t offset, std::span<std::byte> data) = 0;
   // The launches are known to fit their kernels, their memories and the profile.
   virtual void submit(std::span<const Memory> memories, std::span<const Launch> launches) = 0;
 
  private:
+  std::shared_ptr<std::atomic<size_t>> allocated_bytes_ = std::make_shared<std::atomic<size_t>>();
   std::mutex kernels_mutex_;
   std::unordered_map<std::string, std::unique_ptr<DeviceKernel>> kernels_;
 };

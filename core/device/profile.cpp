@@ -18,9 +18,12 @@ DeviceOverrides DeviceOverrides::parse(std::string_view list) {
       overrides.minimal = true;
     } else if (word == "staging") {
       overrides.staging = true;
+    } else if (word == "small") {
+      overrides.small = true;
     } else if (!word.empty()) {
-      throw std::invalid_argument("VKCOMPILE_FORCE has '" + word +
-                                  "'; it takes gpu, minimal and staging, separated by commas");
+      throw std::invalid_argument(
+          "VKCOMPILE_FORCE has '" + word +
+          "'; it takes gpu, minimal, staging and small, separated by commas");
     }
   }
   return overrides;
@@ -39,6 +42,7 @@ DeviceProfile DeviceOverrides::apply(DeviceProfile profile) const {
     lowest.max_buffers = std::min(lowest.max_buffers, profile.max_buffers);
     profile = lowest;
   }
+  if (small) profile.max_binding_bytes = 16384;
   profile.hardware |= gpu;
   profile.paired_access &= !gpu;
   return profile;

@@ -18,6 +18,7 @@ struct DeviceProfile : KernelFeatures {
   // Buffers in one kernel.
   uint32_t max_buffers = 7;
   uint64_t max_binding_bytes = uint64_t{1} << 27;
+  uint64_t max_buffer_bytes = uint64_t{1} << 30;
   // A binding's offset is a multiple of this power of two, which is from 16 to 256.
   uint32_t offset_alignment = 256;
 };
@@ -27,6 +28,7 @@ struct DeviceOverrides {
   bool gpu = false;      // ask for the GPU schedules
   bool minimal = false;  // no optional feature but int64, and the lowest limits
   bool staging = false;  // reach host memory only by transfers, as a discrete GPU does
+  bool small = false;    // bindings of 16 KiB, so that small tensors need several
 
   // From a comma-separated list of the names above. Throws std::invalid_argument on any other.
   static DeviceOverrides parse(std::string_view list);

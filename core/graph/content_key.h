@@ -61,6 +61,11 @@ inline void add_to_key(ContentKey& key, const prim::SliceUpdate& p) {
 }
 inline void add_to_key(ContentKey& key, const prim::Concat& p) { key.add(p.axis); }
 inline void add_to_key(ContentKey& key, const prim::Reduce& p) { key.add(p.op, p.axes); }
+inline void add_to_key(ContentKey& key, const prim::Scatter& p) {
+  key.add(p.op.has_value(), p.op.value_or(ReduceOp::Sum));
+}
+inline void add_to_key(ContentKey& key, const prim::Scan& p) { key.add(p.op, p.axis); }
+inline void add_to_key(ContentKey& key, const prim::Argsort& p) { key.add(p.axis, p.descending); }
 inline void add_to_key(ContentKey& key, const prim::Conv& p) {
   key.add(p.stride, p.padding, p.dilation, p.groups);
 }

@@ -62,6 +62,10 @@ bool accepts(BinaryOp op, DType dtype) {
   return op > Rem || dtype != DType::Bool;
 }
 
+bool accepts(ReduceOp op, DType dtype) {
+  return is_computable(dtype) && (dtype != DType::Bool || op >= ReduceOp::Min);
+}
+
 }  // namespace
 
 NodeId Graph::add(Node node) {
@@ -217,10 +221,18 @@ NodeId Graph::scatter(NodeId target, NodeId updates, const std::vector<NodeId>& 
   return add({prim::Scatter{}, whole.dtype, whole.shape, std::move(inputs)});
 }
 
+NodeId Graph::scatter_reduce(NodeId target, NodeId updates, const std::vector<NodeId>& indices,
+                             ReduceOp op) {
+  expect(op < ReduceOp::ArgMin && accepts(op, (*this)[target].dtype),
+         "a scatter has the wrong op or dtype");
+  const NodeId id = scatter(target, updates, indices);
+  nodes_.back().primitive = prim::Scatter{op};
+  return id;
+}
+
 NodeId Graph::reduce(ReduceOp op, NodeId x, std::vector<int> axes) {
   const Node& input = (*this)[x];
-  expect(is_computable(input.dtype) && (input.dtype != DType::Bool || op >= ReduceOp::Min),
-         "a reduction has the wrong dtype");
+  expect(accepts(op, input.dtype), "a reduction has the wrong dtype");
   expect(std::ranges::adjacent_find(axes, std::greater_equal()) == axes.end(),
          "a reduction's axes do not ascend");
   Shape shape = input.shape;
@@ -232,6 +244,21 @@ NodeId Graph::reduce(ReduceOp op, NodeId x, std::vector<int> axes) {
   if (!finds_position && same_shape(shape, input.shape)) return x;
   const DType dtype = finds_position ? DType::I64 : input.dtype;
   return add({prim::Reduce{op, std::move(axes)}, dtype, std::move(shape), {x}});
+}
+
+NodeId Graph::scan(ReduceOp op, NodeId x, int axis) {
+  const Node& input = (*this)[x];
+  expect(op < ReduceOp::ArgMin && accepts(op, input.dtype), "a scan has the wrong op or dtype");
+  expect_axis(input, axis);
+  if (same(input.shape[axis], 1)) return x;
+  return add({prim::Scan{op, axis}, input.dtype, input.shape, {x}});
+}
+
+NodeId Graph::argsort(NodeId x, int axis, bool descending) {
+  const Node& input = (*this)[x];
+  expect(is_computable(input.dtype), "a sort has the wrong dtype");
+  expect_axis(input, axis);
+  return add({prim::Argsort{axis, descending}, DType::I64, input.shape, {x}});
 }
 
 NodeId Graph::matmul(NodeId a, NodeId b) {
@@ -274,11 +301,27 @@ NodeId Graph::conv(NodeId x, NodeId weight, prim::Conv window) {
   return add({std::move(window), input.dtype, std::move(shape), {x, weight}});
 }
 
+NodeId Graph::with_gradient(NodeId value, std::optional<NodeId> surrogate) {
+  Node node{prim::WithGradient{}, (*this)[value].dtype, (*this)[value].shape, {value}};
+  if (surrogate) {
+    expect((*this)[*surrogate].dtype == node.dtype && (*this)[*surrogate].shape == node.shape,
+           "a surrogate differs from its value in dtype or shape");
+    node.inputs.push_back(*surrogate);
+  }
+  return add(std::move(node));
+}
+
 void Graph::store(int port, NodeId value, bool in_place) {
+  store_at(stage_, port, value);
+  stores_.back().in_place = in_place;
+}
+
+void Graph::store_at(int stage, int port, NodeId value) {
   const Port& target = ports_.at(port);
+  expect(stage >= 0 && stage <= stage_, "a store's stage does not exist");
   expect(target.dtype == (*this)[value].dtype, "a store's dtype differs from its port's");
   expect(target.sizes == (*this)[value].shape, "a store's shape differs from its port's");
-  stores_.push_back({port, value, stage_, in_place});
+  stores_.push_back({port, value, stage, false});
 }
 
 void Graph::check(NodeId condition) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -108,23 +109,39 @@ struct Concat {
 struct Gather {};
 // Inputs: target, updates, then one int64 index for each axis of the target, all of the updates'
 // shape. An update with an index out of range is dropped; of several to one place the last wins.
-struct Scatter {};
+// With `op`, the target's element and all updates to it are combined instead, in any order.
+struct Scatter {
+  std::optional<ReduceOp> op;
+};
 struct Reduce {
   ReduceOp op;
   std::vector<int> axes;
 };  // ascending; they stay, with size 1
+// Each element is combined with all before it on `axis`.
+struct Scan {
+  ReduceOp op;
+  int axis;
+};
+// The int64 positions that sort `axis`. Equal elements keep their order, and NaN is the greatest.
+struct Argsort {
+  int axis;
+  bool descending;
+};
 struct Matmul {};  // [batch..., m, k] by [batch..., k, n], with equal batch sizes
 // [n, c, spatial...] by [filters, c / groups, window...], with one to three spatial axes.
 struct Conv {
   std::vector<int64_t> stride, padding, dilation;
   int64_t groups;
 };
+// Inputs: a value, which it is, and perhaps a surrogate, which alone gets its gradient.
+struct WithGradient {};
 }  // namespace prim
 
-using Primitive = std::variant<prim::Load, prim::Constant, prim::Iota, prim::Unary, prim::Binary,
-                               prim::Where, prim::Cast, prim::Reshape, prim::Permute, prim::Expand,
-                               prim::Slice, prim::SliceUpdate, prim::Concat, prim::Gather,
-                               prim::Scatter, prim::Reduce, prim::Matmul, prim::Conv>;
+using Primitive =
+    std::variant<prim::Load, prim::Constant, prim::Iota, prim::Unary, prim::Binary, prim::Where,
+                 prim::Cast, prim::Reshape, prim::Permute, prim::Expand, prim::Slice,
+                 prim::SliceUpdate, prim::Concat, prim::Gather, prim::Scatter, prim::Reduce,
+                 prim::Scan, prim::Argsort, prim::Matmul, prim::Conv, prim::WithGradient>;
 
 struct Node {
   Primitive primitive;
@@ -160,8 +177,10 @@ struct Store {
 // Primitives in dependency order. Nodes that no store or check needs cost nothing.
 //
 // Elementwise inputs have one shape and one dtype: broadcasting and promotion are the caller's.
-// Unary, Binary, Reduce, Matmul and Conv take only a `compute_type`. A call that breaks these rules
-// throws std::logic_error. Any size may be 0.
+// Unary, Binary, Reduce, Scan, Argsort, Matmul, Conv and a Scatter that combines take only a
+// `compute_type`. A call that breaks these rules throws std::logic_error. Any size may be 0.
+//
+// A node runs in the first stage that needs it, and only then is a constant's symbol read.
 class Graph {
  public:
   int add_port(Port port);
@@ -180,15 +199,27 @@ class Graph {
   NodeId concat(std::vector<NodeId> parts, int axis);
   NodeId gather(NodeId source, const std::vector<NodeId>& indices);
   NodeId scatter(NodeId target, NodeId updates, const std::vector<NodeId>& indices);
+  // This and `scan` take Sum, Product, Min or Max; on bool, only the last two.
+  NodeId scatter_reduce(NodeId target, NodeId updates, const std::vector<NodeId>& indices,
+                        ReduceOp op);
+  NodeId scatter_add(NodeId target, NodeId updates, const std::vector<NodeId>& indices) {
+    return scatter_reduce(target, updates, indices, ReduceOp::Sum);
+  }
   NodeId reduce(ReduceOp op, NodeId x, std::vector<int> axes);
+  NodeId scan(ReduceOp op, NodeId x, int axis);
+  NodeId argsort(NodeId x, int axis, bool descending);
   NodeId matmul(NodeId a, NodeId b);
   NodeId conv(NodeId x, NodeId weight, prim::Conv window);
+  // Always a new node. With no surrogate, it stops the gradient.
+  NodeId with_gradient(NodeId value, std::optional<NodeId> surrogate);
 
   // Adds a node unchecked, for a pass that copies it from another graph.
   NodeId add(Node node);
 
   // Adds a store to the current stage.
   void store(int port, NodeId value, bool in_place = false);
+  // Adds a store to a fresh port in any stage so far. The ports behind `value` must be ready then.
+  void store_at(int stage, int port, NodeId value);
   // The run fails unless every element of `condition` is true.
   void check(NodeId condition);
   // Ends the current stage, so that the host can run an op, and returns the next one's number.

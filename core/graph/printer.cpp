@@ -95,10 +95,19 @@ struct PrimitivePrinter {
   }
   std::string operator()(prim::Concat p) const { return std::format("concat axis={}", p.axis); }
   std::string operator()(prim::Gather) const { return "gather"; }
-  std::string operator()(prim::Scatter) const { return "scatter"; }
+  std::string operator()(prim::Scatter p) const {
+    return p.op ? std::format("scatter_{}", name(*p.op)) : "scatter";
+  }
   std::string operator()(const prim::Reduce& p) const {
     return std::format("reduce_{} {}", name(p.op), list(p.axes));
   }
+  std::string operator()(prim::Scan p) const {
+    return std::format("scan_{} axis={}", name(p.op), p.axis);
+  }
+  std::string operator()(prim::Argsort p) const {
+    return std::format("argsort axis={} descending={}", p.axis, p.descending);
+  }
+  std::string operator()(prim::WithGradient) const { return "with_gradient"; }
   std::string operator()(prim::Matmul) const { return "matmul"; }
   std::string operator()(const prim::Conv& p) const {
     return std::format("conv stride={} padding={} dilation={} groups={}", list(p.stride),

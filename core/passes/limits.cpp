@@ -56,6 +56,8 @@ std::string why_no_convolution(const prim::Conv& conv, const Node& input, const 
 }
 
 std::string why_no_kernel(const Graph& graph, const Node& node, const DeviceProfile& profile) {
+  const auto* scatter = std::get_if<prim::Scatter>(&node.primitive);
+  if (node.is<prim::Scan, prim::Argsort>() || (scatter && scatter->op)) return "it has no kernel";
   if (node.is<prim::Gather, prim::Scatter>()) {
     if (graph[node.inputs[0]].shape.size() + kBuffersBesideIndices > profile.max_buffers) {
       return "indexing a tensor of this rank needs more buffers than the device binds at once";

@@ -2,20 +2,34 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "core/device/access.h"
 #include "core/graph/graph.h"
 
 namespace vkc {
 
 class Device;
+class DeviceBuffer;
+
+// Where a port's first element lies on the device. `offset` counts bytes, and whole elements.
+struct BufferRange {
+  DeviceBuffer* buffer;
+  size_t offset;
+};
 
 // The host's side of one run.
 class PortMemory {
  public:
   virtual ~PortMemory() = default;
-  // The address of the port's first element. Asked no earlier than the stage that uses the port.
+  // The port's place, if it is on the device. Asked once in each stage that uses the port. `bytes`
+  // reach from its first element to its last. Ports may share a buffer.
+  virtual std::optional<BufferRange> on_device(int /*port*/, Access, size_t /*bytes*/) {
+    return std::nullopt;
+  }
+  // Otherwise, the address of its first element.
   virtual void* address(int port) = 0;
   // Called between stages, once the stores of `stage` are visible. False abandons the run.
   virtual bool finish_stage(int stage) = 0;

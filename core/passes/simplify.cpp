@@ -16,7 +16,11 @@ std::vector<bool> find_live(const Graph& graph) {
   for (const Graph::Check& check : graph.checks()) live[node_number(check.condition)] = true;
   for (size_t i = live.size(); i-- > 0;) {
     if (!live[i]) continue;
-    for (const NodeId input : graph.nodes()[i].inputs) live[node_number(input)] = true;
+    const Node& node = graph.nodes()[i];
+    for (const NodeId input : node.inputs) {
+      live[node_number(input)] = true;
+      if (node.is<prim::WithGradient>()) break;
+    }
   }
   return live;
 }
@@ -45,7 +49,6 @@ class Simplifier {
     for (size_t i = 0; i < live.size(); ++i) {
       if (live[i] && !is_empty(source_.nodes()[i].shape)) mapped_[i] = copy(source_.nodes()[i]);
     }
-    auto store = source_.stores().begin();
     auto check = source_.checks().begin();
     for (int stage = 0; stage <= source_.stage(); ++stage) {
       if (stage > 0) result_.next_stage();
@@ -53,10 +56,12 @@ class Simplifier {
         const std::optional<NodeId> condition = mapped_[node_number(check->condition)];
         if (condition && !is_filled_with(*condition, 1)) result_.check(*condition);
       }
-      for (; store != source_.stores().end() && store->stage == stage; ++store) {
-        const std::optional<NodeId> value = mapped_[node_number(store->value)];
-        if (value) result_.store(store->port, *value, store->in_place);
-      }
+    }
+    for (const Store& store : source_.stores()) {
+      const std::optional<NodeId> value = mapped_[node_number(store.value)];
+      if (!value) continue;
+      store.in_place ? result_.store(store.port, *value, true)
+                     : result_.store_at(store.stage, store.port, *value);
     }
     return std::move(result_);
   }
@@ -68,6 +73,7 @@ class Simplifier {
       if (const std::optional<NodeId> known = mapped_[node_number(input)])
         node.inputs.push_back(*known);
     }
+    if (node.is<prim::WithGradient>()) return node.inputs[0];
     if (node.inputs.size() != original.inputs.size() && !node.is<prim::Concat>()) {
       return without_empty_inputs(node);
     }

@@ -24,12 +24,18 @@ class Recorder : public Device {
   const std::string& name() const override { return inner_->name(); }
   const DeviceProfile& profile() const override { return limits; }
 
-  std::unique_ptr<DeviceBuffer> allocate(size_t bytes) override {
+ private:
+  std::unique_ptr<DeviceBuffer> make_buffer(size_t bytes) override {
     allocated += bytes;
     return inner_->allocate(bytes);
   }
+  void upload(DeviceBuffer& buffer, size_t offset, std::span<const std::byte> data) override {
+    inner_->write(buffer, offset, data);
+  }
+  void download(const DeviceBuffer& buffer, size_t offset, std::span<std::byte> data) override {
+    inner_->read(buffer, offset, data);
+  }
 
- private:
   void submit(std::span<const Memory> memories, std::span<const Launch> launches) override {
     std::vector<Launch>& copy = submissions.emplace_back(launches.begin(), launches.end());
     for (Launch& launch : copy) launch.kernel = static_cast<const Wrapped*>(launch.kernel)->inner;

@@ -57,6 +57,11 @@ double apply(BinaryOp op, double a, double b) {
   }
 }
 
+double combine(ReduceOp op, double a, double b) {
+  constexpr BinaryOp ops[] = {BinaryOp::Add, BinaryOp::Mul, BinaryOp::Min, BinaryOp::Max};
+  return apply(ops[static_cast<int>(op)], a, b);
+}
+
 struct Evaluator {
   const Node& node;
   std::vector<const Array*> in;
@@ -139,11 +144,48 @@ struct Evaluator {
   Array operator()(prim::Gather) const {
     return by_position([&](int64_t i) { return get(*in[0], indices(1, i)); });
   }
-  Array operator()(prim::Scatter) const {
+  Array operator()(prim::WithGradient) const { return *in[0]; }
+  // Calls `visit` with the positions of each line along `axis`.
+  void for_each_line(int axis, const std::function<void(const Sizes&)>& visit) const {
+    const int64_t step = product({sizes.begin() + axis + 1, sizes.end()});
+    for (int64_t first = 0, count = product(sizes); first < count; ++first) {
+      if (first / step % sizes[axis] != 0) continue;
+      Sizes line;
+      for (int64_t i = 0; i < sizes[axis]; ++i) line.push_back(first + i * step);
+      visit(line);
+    }
+  }
+  Array operator()(prim::Scan p) const {
+    Array result = *in[0];
+    std::vector<double>& values = result.values;
+    for_each_line(p.axis, [&](const Sizes& line) {
+      for (size_t i = 1; i < line.size(); ++i) {
+        values[line[i]] = combine(p.op, values[line[i - 1]], values[line[i]]);
+      }
+    });
+    return result;
+  }
+  Array operator()(prim::Argsort p) const {
+    Array result = *in[0];
+    for_each_line(p.axis, [&](const Sizes& line) {
+      Sizes order(line.size());
+      std::iota(order.begin(), order.end(), 0);
+      std::ranges::stable_sort(order, [&](int64_t i, int64_t j) {
+        if (p.descending) std::swap(i, j);
+        const double a = in[0]->values[line[i]], b = in[0]->values[line[j]];
+        return !std::isnan(a) && (std::isnan(b) || a < b);
+      });
+      for (size_t i = 0; i < line.size(); ++i) result.values[line[i]] = order[i];
+    });
+    return result;
+  }
+  Array operator()(prim::Scatter p) const {
     Array result = *in[0];
     for (int64_t i = 0; i < product(in[1]->sizes); ++i) {
       const Sizes at = indices(2, i);
-      if (inside(at, sizes)) result.values[position_of(at, sizes)] = in[1]->values[i];
+      if (!inside(at, sizes)) continue;
+      double& place = result.values[position_of(at, sizes)];
+      place = p.op ? combine(*p.op, place, in[1]->values[i]) : in[1]->values[i];
     }
     return result;
   }
