@@ -15,6 +15,7 @@
 #include "core/trace/engine.h"
 #include "core/trace/intrinsics.h"
 #include "python/bridge/pytorch.h"
+#include "python/bridge/resident_module.h"
 #include "runtime_native/disassemble.h"
 #include "runtime_native/vulkan.h"
 
@@ -105,7 +106,9 @@ void run_file(nb::handle path, nb::handle globals) {
 }
 
 void define_devices(nb::module_& module) {
-  nb::class_<Backend>(module, "Backend").def_ro("name", &Backend::name);
+  nb::class_<Backend>(module, "Backend")
+      .def_ro("name", &Backend::name)
+      .def_ro("device", &Backend::device);
   const auto backend = [](const std::shared_ptr<Device>& device) {
     return Backend{device, device->name()};
   };
@@ -193,6 +196,7 @@ NB_MODULE(_engine, module) {           // NOLINT(performance-unnecessary-value-p
   nanobind::set_leak_warnings(false);  // the caches last as long as the process
   module.attr("VERSION") = VKCOMPILE_VERSION;
   module.def("run_file", vkc::run_file);
+  vkc::bridge::define_resident(module);
   vkc::define_devices(module);
   vkc::define_reports(module);
   vkc::define_engine(module);

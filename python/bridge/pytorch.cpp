@@ -4,6 +4,7 @@
 
 #include "python/bridge/callees.h"
 #include "python/bridge/recorder.h"
+#include "python/bridge/resident.h"
 
 namespace vkc {
 namespace {
@@ -23,7 +24,8 @@ class PyTorch final : public TensorLibrary {
   PyTypeObject* tensor_type() const override { return as_type(torch().tensor_type); }
 
   bool is_tensor_type(PyTypeObject* type) const override {
-    return type == tensor_type() || type == as_type(torch().parameter_type);
+    return type == tensor_type() || type == as_type(torch().parameter_type) ||
+           type == bridge::resident_type();
   }
 
   bool is_constant_type(PyTypeObject* type) const override {

@@ -1,0 +1,116 @@
+#include "python/bridge/resident_storage.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <new>
+
+namespace vkc::bridge {
+namespace {
+
+// As PyTorch aligns its own tensors.
+constexpr std::align_val_t kAlignment{64};
+// Below this, giving pages back costs more than they are worth.
+constexpr size_t kLargeBytes = size_t{1} << 18;
+
+struct Registry {
+  std::mutex mutex;
+  std::map<const void*, ResidentStorage*> by_address;
+};
+
+// Never destroyed, since tensors may outlive the statics.
+Registry& registry() {
+  static auto* const instance = new Registry;
+  return *instance;
+}
+
+}  // namespace
+
+ResidentTotals& resident_totals() {
+  static ResidentTotals totals;
+  return totals;
+}
+
+void ResidentStorage::FreeHost::operator()(std::byte* memory) const {
+  operator delete[](memory, kAlignment);
+}
+
+ResidentStorage::ResidentStorage(std::shared_ptr<Device> device, size_t bytes)
+    : device_(std::move(device)),
+      bytes_(bytes),
+      host_(static_cast<std::byte*>(operator new[](bytes, kAlignment))) {
+  const std::scoped_lock lock(registry().mutex);
+  registry().by_address.emplace(host(), this);
+  ++resident_totals().storages;
+  resident_totals().bytes += bytes_;
+}
+
+ResidentStorage::~ResidentStorage() {
+  const std::scoped_lock lock(registry().mutex);
+  registry().by_address.erase(host());
+  --resident_totals().storages;
+  resident_totals().bytes -= bytes_;
+}
+
+ResidentStorage* ResidentStorage::find(const void* address) {
+  const std::scoped_lock lock(registry().mutex);
+  const auto after = registry().by_address.upper_bound(address);
+  if (after == registry().by_address.begin()) return nullptr;
+  ResidentStorage* storage = std::prev(after)->second;
+  const void* end = storage->host() + std::max<size_t>(storage->bytes_, 1);
+  return std::less()(address, end) ? storage : nullptr;
+}
+
+DeviceBuffer& ResidentStorage::use_on_device(Access access) {
+  if (!buffer_) buffer_ = device_->allocate(bytes_);
+  const bool uploads = !device_is_current_ && access != Access::Write;
+  if (uploads) {
+    device_->write(*buffer_, 0, {host(), bytes_});
+    resident_totals().uploaded_bytes += bytes_;
+  }
+  device_is_current_ = true;
+  if (access == Access::Read) return *buffer_;
+  if (uploads) drop_host_pages();
+  host_is_current_ = false;
+  return *buffer_;
+}
+
+void ResidentStorage::use_on_host(Access access) {
+  if (!host_is_current_ && access != Access::Write) download(0, bytes_);
+  host_is_current_ = true;
+  if (access != Access::Read) device_is_current_ = false;
+}
+
+void ResidentStorage::read_on_host(size_t offset, size_t bytes) {
+  if (host_is_current_) return;
+  // A reader of a large part would likely come back for the rest.
+  if (bytes_ >= kLargeBytes && bytes <= bytes_ / 8) {
+    download(offset, bytes);
+  } else {
+    use_on_host(Access::Read);
+  }
+}
+
+void ResidentStorage::begin_loan() {
+  use_on_host(Access::Update);
+  ++loans_;
+}
+
+void ResidentStorage::download(size_t offset, size_t bytes) {
+  device_->read(*buffer_, offset, {host() + offset, bytes});
+  resident_totals().downloaded_bytes += bytes;
+}
+
+void ResidentStorage::drop_host_pages() {
+  if (bytes_ < kLargeBytes) return;
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  void* first = host();
+  size_t rest = bytes_;
+  if (std::align(page, page, first, rest) != nullptr)
+    madvise(first, rest / page * page, MADV_DONTNEED);
+}
+
+}  // namespace vkc::bridge
