@@ -87,6 +87,18 @@ Value Value::scatter(const std::vector<Value>& indices, Value updates) const {
   return {*graph_, graph_->scatter(id_, spread, broadcast_all(indices, sizes))};
 }
 
+Value Value::scatter_reduce(const std::vector<Value>& indices, Value updates, ReduceOp op) const {
+  const Shape sizes = common_shape(indices);
+  const NodeId spread = updates.broadcast_to(sizes).id_;
+  return {*graph_, graph_->scatter_reduce(id_, spread, broadcast_all(indices, sizes), op)};
+}
+
+Value Value::scan(ReduceOp op, int axis) const { return {*graph_, graph_->scan(op, id_, axis)}; }
+
+Value Value::argsort(int axis, bool descending) const {
+  return {*graph_, graph_->argsort(id_, axis, descending)};
+}
+
 Value Value::reduce(ReduceOp op, std::vector<int> axes) const {
   if (!axes.empty()) return {*graph_, graph_->reduce(op, id_, std::move(axes))};
   if (op != ReduceOp::ArgMin && op != ReduceOp::ArgMax) return *this;
@@ -137,6 +149,17 @@ Value matmul(Value a, Value b) {
   return {a.graph(), a.graph().matmul(first, second)};
 }
 
+Value detach(Value x) {
+  if (!is_floating(x.dtype())) return x;
+  return {x.graph(), x.graph().with_gradient(x.id(), std::nullopt)};
+}
+
+Value with_gradient(Value value, Value surrogate) {
+  if (!is_floating(value.dtype())) return value;
+  const NodeId stand_in = surrogate.broadcast_to(value.shape()).id();
+  return {value.graph(), value.graph().with_gradient(value.id(), stand_in)};
+}
+
 Value iota(Graph& graph, Sym count) { return {graph, graph.iota(count)}; }
 
 std::vector<Value> coordinates(Graph& graph, const Shape& shape) {
@@ -147,20 +170,6 @@ std::vector<Value> coordinates(Graph& graph, const Shape& shape) {
     positions.push_back(iota(graph, shape[axis]).along(axis, rank));
   }
   return positions;
-}
-
-Value mean(Value x, const std::vector<int>& axes) {
-  return x.reduce(ReduceOp::Sum, axes) / x.constant(count_along(x.shape(), axes));
-}
-
-Value softmax(Value x, const std::vector<int>& axes) {
-  const Value weights = exp(x - x.reduce(ReduceOp::Max, axes));
-  return weights / weights.reduce(ReduceOp::Sum, axes);
-}
-
-Value log_softmax(Value x, const std::vector<int>& axes) {
-  const Value shifted = x - x.reduce(ReduceOp::Max, axes);
-  return shifted - log(exp(shifted).reduce(ReduceOp::Sum, axes));
 }
 
 }  // namespace vkc::ops

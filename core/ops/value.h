@@ -34,6 +34,12 @@ class Value {
   // `indices` has one entry for each axis. They are broadcast together.
   Value gather(const std::vector<Value>& indices) const;
   Value scatter(const std::vector<Value>& indices, Value updates) const;
+  Value scatter_reduce(const std::vector<Value>& indices, Value updates, ReduceOp op) const;
+  Value scatter_add(const std::vector<Value>& indices, Value updates) const {
+    return scatter_reduce(indices, updates, ReduceOp::Sum);
+  }
+  Value scan(ReduceOp op, int axis) const;
+  Value argsort(int axis, bool descending) const;
   Value reduce(ReduceOp op, std::vector<int> axes) const;
   Value unary(UnaryOp op) const { return {*graph_, graph_->unary(op, id_)}; }
   // A scalar of this value's type.
@@ -59,6 +65,12 @@ Value where(Value condition, Term a, Term b);
 Value concat(const std::vector<Value>& parts, int axis);
 // Broadcasts the batch axes.
 Value matmul(Value a, Value b);
+// The adjoint of a convolution in its input, whose spatial sizes were `result_sizes`.
+Value conv_transposed(Value x, Value weight, const prim::Conv& window, const Shape& result_sizes);
+// Passes no gradient on.
+Value detach(Value x);
+// Computes `value`, and differentiates `surrogate` in its place. The surrogate is never computed.
+Value with_gradient(Value value, Value surrogate);
 Value iota(Graph& graph, Sym count);
 // For each axis of `shape`, the position along it.
 std::vector<Value> coordinates(Graph& graph, const Shape& shape);
@@ -89,11 +101,5 @@ inline Value sqrt(Value x) { return x.unary(UnaryOp::Sqrt); }
 inline Value rsqrt(Value x) { return x.unary(UnaryOp::Rsqrt); }
 inline Value tanh(Value x) { return x.unary(UnaryOp::Tanh); }
 inline Value is_nan(Value x) { return x.unary(UnaryOp::IsNan); }
-inline Value sigmoid(Value x) { return 1 / (1 + exp(-x)); }
-
-// These keep the reduced axes, with size 1.
-Value mean(Value x, const std::vector<int>& axes);
-Value softmax(Value x, const std::vector<int>& axes);
-Value log_softmax(Value x, const std::vector<int>& axes);
 
 }  // namespace vkc::ops

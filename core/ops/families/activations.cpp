@@ -2,6 +2,7 @@
 
 #include "core/ops/elementwise.h"
 #include "core/ops/families.h"
+#include "core/ops/formulas.h"
 #include "core/ops/viewing.h"
 
 namespace vkc::ops {

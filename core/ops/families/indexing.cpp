@@ -206,7 +206,7 @@ Arg set_item(Builder& b, Args a) {
 }
 
 // The slices of `x` along `axis` that `index` names, with the index's axes in place of that one.
-Value take_along(Builder& b, const Tensor& x, int axis, const Tensor& index) {
+Value slices_at(Builder& b, const Tensor& x, int axis, const Tensor& index) {
   cover_only(!is_empty(x.sizes), "the indexed tensor is empty");
   Shape sizes = without_axes(x.sizes, {axis});
   sizes.insert(sizes.begin() + axis, index.sizes.begin(), index.sizes.end());
@@ -222,7 +222,7 @@ Arg index_select(Builder& b, Args a) {
   const Tensor& x = a[0];
   cover_only(x.rank() > 0 && a[2].tensor().rank() == 1,
              "the input has no dimensions or the index is no vector");
-  return b.result(take_along(b, x, wrap_axis(a[1].integer, x.rank()), a[2]), x.dtype);
+  return b.result(slices_at(b, x, wrap_axis(a[1].integer, x.rank()), a[2]), x.dtype);
 }
 
 // The positions that `gather` reads and `scatter` writes.
@@ -279,7 +279,7 @@ void add_indexing(OpTable& table) {
       "bool scale_grad_by_freq=False, bool sparse=False)",
       [](Builder& b, Args a) -> Arg {
         require(a[0].tensor().rank() == 2, "the weight is not a matrix");
-        return b.result(take_along(b, a[0], 0, a[1]), a[0].tensor().dtype);
+        return b.result(slices_at(b, a[0], 0, a[1]), a[0].tensor().dtype);
       });
   table.add("index_select(Tensor input, int dim, Tensor index)", index_select);
   table.add("gather(Tensor input, int dim, Tensor index, *, bool sparse_grad=False)",

@@ -1,5 +1,6 @@
 #include "core/ops/elementwise.h"
 #include "core/ops/families.h"
+#include "core/ops/formulas.h"
 
 namespace vkc::ops {
 namespace {
@@ -11,8 +12,6 @@ Summary summary_of(const Arg& reduction) {
   require(reduction.integer >= 0 && reduction.integer <= 2, "the reduction is unknown");
   return static_cast<Summary>(reduction.integer.specialize());
 }
-
-Value total(Value x) { return x.reduce(ReduceOp::Sum, axis_range(0, x.rank())).reshape({}); }
 
 Arg summarize(Builder& b, Value losses, Args a, const Arg& reduction) {
   const Tensor& x = a[0];

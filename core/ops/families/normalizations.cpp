@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "core/ops/families.h"
+#include "core/ops/formulas.h"
 
 namespace vkc::ops {
 namespace {

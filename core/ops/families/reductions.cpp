@@ -1,13 +1,11 @@
 #include <cmath>
-#include <limits>
 
 #include "core/ops/elementwise.h"
 #include "core/ops/families.h"
+#include "core/ops/formulas.h"
 
 namespace vkc::ops {
 namespace {
-
-constexpr double infinity = std::numeric_limits<double>::infinity();
 
 // The axes that one call reduces, and whether its result keeps them.
 struct Reduction {
@@ -127,23 +125,14 @@ Arg logsumexp(Builder& b, Args a) {
   return r.result(b, log(exp(x - shift).reduce(ReduceOp::Sum, r.axes)) + shift, dtype);
 }
 
-Value norm_of(Value x, double order, const std::vector<int>& axes) {
-  if (order == 2) return sqrt((x * x).reduce(ReduceOp::Sum, axes));
-  if (order == 1) return abs(x).reduce(ReduceOp::Sum, axes);
-  if (order == 0) return not_equal(x, 0).cast(x.dtype()).reduce(ReduceOp::Sum, axes);
-  if (std::isinf(order)) return abs(x).reduce(order > 0 ? ReduceOp::Max : ReduceOp::Min, axes);
-  return binary(BinaryOp::Pow, binary(BinaryOp::Pow, abs(x), order).reduce(ReduceOp::Sum, axes),
-                1 / order);
-}
-
-Arg vector_norm(Builder& b, Args a) {
+Arg norm(Builder& b, Args a) {
   const Reduction r(a[0], a[2], a[3]);
   const DType dtype = a[4].dtype_or(r.input->dtype);
   require(is_floating(r.input->dtype) && promote(r.input->dtype, dtype) == dtype,
           "it needs a floating-point tensor, and a dtype at least as wide");
   cover_only(!is_empty(r.input->sizes), "it reduces over nothing");
   const double order = a[1].given() ? b.specialize(a[1]) : 2;
-  return r.result(b, norm_of(promoted(b, a[0], dtype), order, r.axes), dtype);
+  return r.result(b, vector_norm(promoted(b, a[0], dtype), order, r.axes), dtype);
 }
 
 }  // namespace
@@ -166,15 +155,15 @@ void add_reductions(OpTable& table) {
   });
   table.add("logsumexp|special_logsumexp(Tensor input, int[1] dim, bool keepdim=False)", logsumexp);
   table.add("linalg_vector_norm(Tensor x, float ord=2, int[1]? dim=None, bool keepdim=False" +
-                dtype + ", None out=None)",
-            vector_norm);
+                dtype + ")",
+            Out, norm);
   table.add("linalg_norm(Tensor input, float? ord=None, int[1]? dim=None, bool keepdim=False" +
                 dtype + ")",
             [](Builder& b, Args a) {
               const size_t axes = a[2].given() ? a[2].integers().size() : a[0].tensor().rank();
               const bool is_vector = axes == 1 || (!a[1].given() && (axes == 2 || !a[2].given()));
               cover_only(is_vector, "it has no kernel for matrix norms");
-              return vector_norm(b, a);
+              return norm(b, a);
             });
 }
 

@@ -1,14 +1,13 @@
-#include <limits>
 #include <numbers>
 
 #include "core/ops/elementwise.h"
 #include "core/ops/families.h"
+#include "core/ops/formulas.h"
 
 namespace vkc::ops {
 namespace {
 
 using Formula = Value (*)(Value);
-constexpr double infinity = std::numeric_limits<double>::infinity();
 
 template <UnaryOp op>
 Value primitive(Value x) {

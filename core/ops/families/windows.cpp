@@ -1,9 +1,9 @@
 // Convolution and pooling.
 
 #include <algorithm>
-#include <limits>
 
 #include "core/ops/families.h"
+#include "core/ops/formulas.h"
 #include "core/ops/viewing.h"
 
 namespace vkc::ops {
