@@ -3,6 +3,7 @@
 #include "core/trace/concrete/concrete.h"
 #include "core/trace/engine.h"
 #include "core/trace/record/models/models.h"
+#include "core/trace/running_entry.h"
 
 namespace vkc {
 namespace {
@@ -135,6 +136,8 @@ void define_intrinsics(nb::module_& module, Journal& (*journal)()) {
   module.def("is_empty", [](handle slot) { return slot.is(absent()); }, any);
   module.def("type_name", [](handle owner) { return Py_TYPE(owner.ptr())->tp_name; }, any);
   module.def("set_stress_interval", [](int64_t steps) { stress_interval() = steps; });
+  module.def("running_entry", RunningEntry::entry);
+  module.def("first_node_number", RunningEntry::first_node);
   module.def("error_on_break", [] { return static_cast<int>(error_on_break_setting()); });
   module.def("set_error_on_break",
              [](uint8_t setting) { error_on_break_setting() = static_cast<Strictness>(setting); });

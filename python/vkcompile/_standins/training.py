@@ -1,1 +1,5 @@
 """Stand-ins for autograd and the optimizers."""
+
+import torch
+
+next_node_number = torch._C._autograd._get_sequence_nr
