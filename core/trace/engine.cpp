@@ -105,6 +105,8 @@ class Call {
       segment = trace(*site);
     } catch (const std::logic_error& error) {
       return survive_engine_bug(error.what());
+    } catch (const ViolatesMark& violation) {
+      return refuse(nb::handle(known<"size_marks.violation">())(violation.message));
     }
     if (const std::optional<Status> status = attempt(*site, segment, 0)) return *status;
     // Another thread has changed something since it was read.
@@ -134,9 +136,13 @@ class Call {
     const int configured = nb::cast<int>(nb::handle(known<"config.recompile_limit">())());
     const bool keep = visits.traces < options.recompile_limit.value_or(configured);
     const std::string cause = visits.traces > 0 ? recompile_cause(site) : "";
+    visits.history.foresight = {marked_sizes_, counted_tensors()};
     std::shared_ptr<Segment> segment =
         record_segment(stack_, {engine_.library(), options.device, options.dynamic, visits.history,
                                 engine_.journal().torch_compile()});
+    for (const MarkedSize& marked : segment->marked_sizes) {
+      marked_sizes_.push_back(marked.size.hint());
+    }
     Journal& journal = engine_.journal();
     journal.note_device(options.device_name);
     if (!cause.empty()) journal.note_recompile(stack_, *segment, cause, !keep);
@@ -154,6 +160,14 @@ class Call {
       segment->graph_entry = visits.overflow;
     }
     return segment;
+  }
+
+  // The results of the last operation, if their sizes came from data.
+  std::vector<const void*> counted_tensors() const {
+    if (last_break_ != BreakKind::DataDependentShape) return {};
+    PyObject* result = stack_.slots.back().ptr();
+    if (!PyTuple_Check(result)) return {result};
+    return {tuple_items(result).begin(), tuple_items(result).end()};
   }
 
   // Nothing if a guard fails.
@@ -180,6 +194,7 @@ class Call {
     if (result != RunResult::Done) return recover(site, segment, result);
     if (strict && segment->stop.kind != BreakKind::OperationRaises) return refuse(site, *segment);
     if (segment->graph_entry != nullptr) ++segment->graph_entry->runs;
+    last_break_ = segment->exit == Exit::Break ? std::optional(segment->stop.kind) : std::nullopt;
     switch (segment->exit) {
       case Exit::Break: return take_break(site, *segment, strict);
       case Exit::Handoff: return interpreter_.step();
@@ -291,6 +306,8 @@ class Call {
   RealStack stack_;
   Concrete concrete_;
   Interpreter<Concrete> interpreter_;
+  std::optional<BreakKind> last_break_;
+  std::vector<int64_t> marked_sizes_;
 };
 
 }  // namespace

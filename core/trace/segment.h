@@ -17,12 +17,25 @@ enum class Exit : uint8_t {
 
 struct GraphEntry;
 struct BreakEntry;
+struct Uncaptured;
 
 // One of the last CPython instructions before a break, with the value stack that it met.
 struct TracedInstruction {
   const Code* code;
   int offset, line;
   std::vector<std::string> stack;
+};
+
+// A size of an input that the program has marked as dynamic.
+struct MarkedSize {
+  Sym size;
+  // How an error names it. Empty if the program is free to fix it.
+  std::string name;
+};
+
+// Thrown while recording: the program contradicts `mark_dynamic`, and its call fails.
+struct ViolatesMark {
+  std::string message;
 };
 
 // The run from one break to the next: guards, one graph, effects, and the frames that it leaves.
@@ -38,6 +51,9 @@ struct Segment {
   Break stop{};
   // Holds the setting of `error_on_graph_break` at the break, once the guards have run.
   Reg error_on_break = kNoReg;
+  // Set if the break is at a `cond` or `while_loop`, which raises an error in place of running.
+  std::shared_ptr<const Uncaptured> uncaptured;
+  std::vector<MarkedSize> marked_sizes;
 
   int64_t steps = 0;
   // The first function of the user's that it entered, if any.

@@ -40,7 +40,7 @@ constexpr const char* not_plain = "is not a strided CPU tensor of a real, unquan
 }  // namespace
 
 InputGuard::InputGuard(PyObject* tensor, SizeHistory& history, Symbols& symbols,
-                       std::map<int64_t, Sym>& known_sizes, Environment& environment)
+                       std::map<int64_t, Sym>& /*known_sizes*/, Environment& environment)
     : in_inference_mode_(environment.inference_mode()) {
   const std::optional<Memory> memory = memory_of(tensor);
   const char* oddity = memory ? hidden_oddity(tensor, in_inference_mode_) : not_plain;
@@ -54,9 +54,10 @@ InputGuard::InputGuard(PyObject* tensor, SizeHistory& history, Symbols& symbols,
   for (int axis = 0; axis < rank; ++axis) {
     const int64_t size = memory->sizes[axis];
     layout_.sizes[axis] = size;
-    if (!history.varies(axis, false, size) || size < 2) continue;
-    if (!known_sizes.contains(size)) known_sizes[size] = symbols.new_integer(size, 2);
-    layout_.sizes[axis] = known_sizes[size];
+    // Sizes may be equal by chance, so each has its own symbol until an op compares them.
+    if (history.varies(axis, false, size) && size >= 2) {
+      layout_.sizes[axis] = symbols.new_integer(size, 2);
+    }
   }
 
   for (int axis = rank - 1; axis >= 0; --axis) axes_by_stride_.push_back(axis);

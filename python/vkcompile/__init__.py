@@ -22,6 +22,7 @@ from vkcompile._report import Report
 if TYPE_CHECKING:
     from vkcompile._compiled import compile, explain, report, reset
     from vkcompile._install import install
+    from vkcompile._size_marks import mark_dynamic, mark_static, maybe_mark_dynamic
 
 __all__ = [
     "Report",
@@ -37,6 +38,9 @@ __all__ = [
     "graph_break",
     "install",
     "is_compiling",
+    "mark_dynamic",
+    "mark_static",
+    "maybe_mark_dynamic",
     "report",
     "reset",
     "set_stance",
@@ -49,6 +53,7 @@ __all__ = [
 _LAZY = {
     "_compiled": ("compile", "explain", "report", "reset"),
     "_install": ("install",),
+    "_size_marks": ("mark_dynamic", "mark_static", "maybe_mark_dynamic"),
 }
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from vkcompile import _backends, _compiled, _config, _controls, _dynamo_shell, _errors
+from vkcompile import _backends, _compiled, _config, _controls, _dynamo_shell, _errors, _size_marks
 from vkcompile._standins import markers
 
 type Function = Callable[..., Any]
@@ -95,7 +95,7 @@ def _list_backends(exclude_tags: object = None) -> list[str]:
 
 
 def _ignore_hint(*args: Any, **kwargs: Any) -> None:
-    """For hints that vkcompile has no use for, such as which sizes will change."""
+    """For hints that vkcompile has no use for, such as which addresses will stay."""
 
 
 def _open_shell(lasting: dict[str, Any]) -> None:
@@ -103,10 +103,11 @@ def _open_shell(lasting: dict[str, Any]) -> None:
         "allow_in_graph assume_constant_result disable error_on_graph_break graph_break"
         " is_compiling skip_frame step_unsupported"
     )
-    hints = "mark_dynamic mark_static mark_static_address mark_unbacked maybe_mark_dynamic"
+    marks = "mark_dynamic mark_static mark_unbacked maybe_mark_dynamic"
     decorators = {
         **{name: getattr(_controls, name) for name in controls.split()},
-        **dict.fromkeys(hints.split(), _ignore_hint),
+        **{name: getattr(_size_marks, name) for name in marks.split()},
+        "mark_static_address": _ignore_hint,
         **dict.fromkeys(["dont_skip_tracing", "nonstrict_trace"], _controls.allow_in_graph),
     }
     support = {"is_dynamo_supported": lambda: True}

@@ -10,6 +10,7 @@ from vkcompile import _config as config
 from vkcompile import _errors as errors
 from vkcompile import _logs as logs
 from vkcompile import _policy as policy
+from vkcompile import _size_marks as size_marks
 from vkcompile import _sources as sources
 from vkcompile import _torch_compile as torch_compile
 from vkcompile._sources import callable_name, describe, make_stub
@@ -68,6 +69,7 @@ __all__ = [
     "protocols",
     "pytorch",
     "registry",
+    "size_marks",
     "sources",
     "sys",
     "torch_compile",

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <unordered_map>
+#include <vector>
 
 namespace vkc {
 
@@ -15,6 +16,14 @@ class History {
     if (seen != value) seen.reset();
     return !seen.has_value();
   }
+
+  // Sizes to make symbolic at first sight, in the trace that is about to begin.
+  struct Foresight {
+    // Those that were marked as dynamic earlier in this call.
+    std::vector<int64_t> marked;
+    // Tensors whose first size came from data, as that of `nonzero` does.
+    std::vector<const void*> counted;
+  } foresight;
 
  private:
   std::unordered_map<uint64_t, std::optional<int64_t>> seen_;

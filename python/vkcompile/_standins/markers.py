@@ -22,6 +22,10 @@ def cond(
     return true_fn(*operands) if pred else false_fn(*operands)
 
 
+def ignore_hint(original: Function, /, *args: Any, **kwargs: Any) -> None:
+    """A mark on a tensor comes too late once that is in a graph."""
+
+
 def call_skipped(original: Any, /, *args: Any, **kwargs: Any) -> Any:
     """The engine runs the user's function that this enters with no capture."""
     return original.__wrapped__(*args, **kwargs)

@@ -52,6 +52,9 @@ bool is_native_method(Recorder& r, Value* callee);
 
 // functions.cpp
 void add_function_models(ModelTable& table);
+struct ArgumentsDoNotFit : Break {
+  const Code* callee;
+};
 Value* call_function(Recorder& r, Value* function, Args args);
 
 // attributes.cpp
@@ -120,6 +123,8 @@ Value* refuse_foreign_operand(Recorder& r, PyObject* callee, Args args);
 TensorId tensor_id(Recorder& r, Value* value);
 Sym to_sym(Recorder& r, Value* value);
 Real to_real(Recorder& r, Value* value);
+// Call before each instruction. Throws ViolatesMark.
+void require_marked_sizes_vary(Recorder& r);
 
 // tensors.cpp
 Place current_place(Recorder& r);
