@@ -2,18 +2,22 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/set.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 
 #include "core/device/cpu.h"
+#include "core/ops/op_table.h"
 #include "core/report/json.h"
 #include "core/report/registry.h"
 #include "core/report/sarif.h"
 #include "core/report/text.h"
 #include "core/trace/engine.h"
 #include "core/trace/intrinsics.h"
+#include "core/trace/running_entry.h"
 #include "python/bridge/pytorch.h"
 #include "python/bridge/resident_module.h"
 #include "runtime_native/disassemble.h"
@@ -61,14 +65,17 @@ Compilation& current_compilation(Entry& entry) {
   return entry.forced.try_emplace(forced_backend, std::move(options)).first->second;
 }
 
+// Calls any target with the entry's options and history.
+nb::object call_through(nb::handle self, nb::handle target, nb::handle args, nb::handle kwargs) {
+  const RunningEntry running(self);
+  Entry& entry = *nb::inst_ptr<Entry>(self);
+  return entry.engine->call(current_compilation(entry), target, args, kwargs);
+}
+
 PyObject* call_entry(PyObject* self, PyObject* args, PyObject* kwargs) {
   try {
     const nb::object target = checked(PyObject_GetAttr(self, interned<"_target">()));
-    Entry& entry = *nb::inst_ptr<Entry>(self);
-    return entry.engine
-        ->call(current_compilation(entry), target, args, kwargs != nullptr ? kwargs : Py_None)
-        .release()
-        .ptr();
+    return call_through(self, target, args, kwargs != nullptr ? kwargs : Py_None).release().ptr();
   } catch (nb::python_error& error) {
     error.restore();
   } catch (const std::exception& error) {
@@ -185,6 +192,9 @@ void define_engine(nb::module_& module) {
                 Entry{std::move(engine), {{backend.device, backend.name, fullgraph, dynamic}}};
           },
           "engine"_a, "backend"_a, "fullgraph"_a, "dynamic"_a.none())
+      .def("_call",
+           [](nb::pointer_and_handle<Entry> self, nb::handle target, const nb::args& args,
+              const nb::kwargs& kwargs) { return call_through(self.h, target, args, kwargs); })
       .def("_limit_recompiles",
            [](Entry& entry, int limit) { entry.compilation.options.recompile_limit = limit; });
 }
@@ -196,6 +206,7 @@ NB_MODULE(_engine, module) {           // NOLINT(performance-unnecessary-value-p
   nanobind::set_leak_warnings(false);  // the caches last as long as the process
   module.attr("VERSION") = VKCOMPILE_VERSION;
   module.def("run_file", vkc::run_file);
+  module.def("op_listing", [] { return vkc::ops::op_table().listing(); });
   vkc::bridge::define_resident(module);
   vkc::define_devices(module);
   vkc::define_reports(module);
