@@ -13,6 +13,7 @@ class Concrete {
 
   static Slot constant(PyObject* object) { return nb::borrow(object); }
   static bool is(const Slot& slot, PyObject* object) { return slot.ptr() == object; }
+  static bool test(const Slot& condition, PyObject* object) { return is(condition, object); }
   CallResult call(const Slot& callee, std::span<Slot> arguments, PyObject* keywords, Slot& result);
   static void push_entered() {}
   static Slot tuple(std::span<Slot> items);

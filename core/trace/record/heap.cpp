@@ -63,6 +63,7 @@ Reg Heap::add_sym(Sym value) {
 Value* Heap::make(PyTypeObject* type, Value* maker, std::vector<Value*> parts) {
   Value* value = &values_.emplace_back();
   value->type = type;
+  value->branch = branch;
   value->maker = maker;
   value->parts = std::move(parts);
   return value;
@@ -85,6 +86,7 @@ Cursor* Heap::add_cursor(Value* iterator, Cursor cursor) {
 }
 
 Reg Heap::reg(Value* value) {
+  require_known(value);
   if (value->reg == kNoReg) {
     value->reg = ~static_cast<Reg>(tape_.constants.size());
     tape_.constants.push_back(value->object);
@@ -104,6 +106,8 @@ void Heap::check(Step step, Value* a, Reg b) {
 }
 
 Value* Heap::read(Step step, Value* a, Value* b) {
+  require_known(a);
+  if (b != nullptr) require_known(b);
   Value*& result = reads_[{step, a, b}];
   if (result != nullptr) return result;
   nb::object object = checked(vkc::read(step, a->ptr(), b != nullptr ? b->ptr() : nullptr));
@@ -118,6 +122,7 @@ Value* Heap::try_compute(PyObject* callee, Args args, bool every_run) {
   std::vector<PyObject*> objects;
   uint64_t source = address(callee);
   for (Value* argument : args.all) {
+    require_known(argument);
     objects.push_back(argument->ptr());
     source = mix(source, argument->source);
     every_run |= !argument->frozen;
@@ -132,6 +137,7 @@ Value* Heap::try_compute(PyObject* callee, Args args, bool every_run) {
   if (!builds_tuple) operands.push_back(reg(constant(callee)));
   for (Value* argument : args.all) operands.push_back(reg(argument));
   Value* result = in_register(std::move(object), new_register(), source);
+  if (Py_REFCNT(result->ptr()) == 1) result->branch = branch;  // a new object
   const Reg keywords = args.keywords != nullptr ? reg(constant(args.keywords)) : kNoReg;
   tape_.guards.push_back(
       with_operands({builds_tuple ? Step::Tuple : Step::Call, result->reg, keywords}, operands));
@@ -152,6 +158,7 @@ Value* Heap::observe(PyObject* callee) {
 }
 
 PyTypeObject* Heap::type_of(Value* value) {
+  require_known(value);
   if (value->type == nullptr) {
     value->type = Py_TYPE(value->ptr());
     check(Step::TypeIs, value, reg(constant(value->type)));
@@ -165,10 +172,13 @@ bool Heap::is_subtype(PyTypeObject* type, PyTypeObject* base) {
 
 // Assigning to __bases__ cannot change which built-in layout a class has, so this needs no guard.
 bool Heap::is_instance(Value* value, PyTypeObject* base) {
-  return PyType_IsSubtype(type_of(value), base) != 0;
+  if (PyType_IsSubtype(kind_of(value), base) == 0) return false;
+  if (base != &PyBaseObject_Type) require_known(value);
+  return true;
 }
 
 PyObject* Heap::pin(Value* value) {
+  require_known(value);
   if (!value->pinned) {
     PyObject* object = value->ptr();
     const bool by_value = is_scalar_type(Py_TYPE(object)) || PyTuple_CheckExact(object);
@@ -188,6 +198,7 @@ PyObject* Heap::pin(Value* value) {
 int64_t Heap::pin_index(Value* value) { return PyNumber_AsSsize_t(pin(value), nullptr); }
 
 bool Heap::is(Value* value, PyObject* object) {
+  if (value->type == Py_TYPE(object)) require_known(value);
   if (!value->is_real()) return false;
   const bool result = value->ptr() == object;
   if (value->pinned || (value->type != nullptr && value->type != Py_TYPE(object))) return result;
@@ -203,7 +214,12 @@ bool Heap::is(Value* value, PyObject* object) {
 }
 
 bool Heap::same(Value* a, Value* b) {
-  if (a == b || !a->is_real() || !b->is_real()) return a == b;
+  if (a == b) return true;
+  if ((a->late != nullptr || b->late != nullptr) && kind_of(a) == kind_of(b)) {
+    require_known(a);
+    require_known(b);
+  }
+  if (!a->is_real() || !b->is_real()) return false;
   // Two equal strings or numbers may be one object in one run and two in the next.
   const auto is_fixed = [](Value* value) { return value->pinned && value->reg < 0; };
   if (is_fixed(a) && is_fixed(b)) return a->ptr() == b->ptr();
@@ -224,6 +240,7 @@ Value* Heap::canonical(Value* value) {
   } else if (first != value && checked_.insert({Step::Is, value, first}).second) {
     check(Step::Is, value, reg(first));
   }
+  if (first->stale) throw Cut{};
   if (first->type == nullptr) first->type = value->type;
   return first;
 }

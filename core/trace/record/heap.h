@@ -9,8 +9,26 @@
 
 namespace vkc {
 
+// Thrown inside a branch: the operation would change an object from outside it.
+struct ChangesOutside {
+  Value* object;
+  // The entry of a dict, if it is one that changes.
+  Value* key;
+};
+
+// Thrown where a late value has to be known. The segment ends before this instruction, and the
+// break is reported at the readout.
+struct ValueNeeded : Break {
+  const Readout* readout;
+};
+
+inline void require_known(const Value* value) {
+  if (value->late != nullptr) throw ValueNeeded{value->late->stop, value->late};
+}
+
 // The objects that one recording has met. Whatever is learnt of a real object through this class
 // is guarded on the tape, and whatever is done to one is put off as an effect.
+// Asking about a late value throws ValueNeeded, so code that has no case for one is still right.
 class Heap {
  public:
   Heap(Tape& tape, const TensorLibrary& library) : tape_(tape), library_(library) {}
@@ -45,6 +63,10 @@ class Heap {
   Value* observe(PyObject* callee);
 
   PyTypeObject* type_of(Value* value);
+  // As `type_of`, for a caller that does not take a number or a str to be real.
+  PyTypeObject* kind_of(Value* value) {
+    return value->late != nullptr ? value->type : type_of(value);
+  }
   bool is_instance(Value* value, PyTypeObject* base);
   bool is_subtype(PyTypeObject* type, PyTypeObject* base);
   PyObject* pin(Value* value);
@@ -63,9 +85,10 @@ class Heap {
 
   // An attribute from a type's MRO, or null.
   Value* lookup(PyTypeObject* type, PyObject* name);
-  Value* special(Value* value, PyObject* name) { return lookup(type_of(value), name); }
+  Value* special(Value* value, PyObject* name) { return lookup(kind_of(value), name); }
   void assign_in_type(PyTypeObject* type, PyObject* name, Value* value);
   bool was_assigned_in_type(PyObject* name) const;
+  bool has_changed_a_type() const { return !type_assignments_.empty(); }
 
   // Whether a type's instances are immutable and hold no other object.
   bool is_scalar_type(PyTypeObject* type) const;
@@ -80,6 +103,11 @@ class Heap {
 
   void add_effect(Value* callee, std::vector<Value*> arguments);
   const std::vector<Effect>& effects() const { return effects_; }
+  void drop_effects_after(size_t count) { effects_.resize(count); }
+  // Call before changing an object, with its canonical Value.
+  void require_own(Value* object, Value* key = nullptr) const {
+    if (branch != 0 && object->branch != branch) throw ChangesOutside{object, key};
+  }
 
   Reg reg(Value* value);
   Reg new_register() { return tape_.register_count++; }
@@ -88,6 +116,9 @@ class Heap {
   Reg add_sym(Sym value);
   // Guards that objects taken to be different still are, wherever that mattered.
   void guard_aliasing();
+
+  // The branch being traced, or 0. Each has a number of its own.
+  int branch = 0;
 
  protected:
   std::deque<Value> values_;

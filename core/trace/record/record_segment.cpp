@@ -39,6 +39,7 @@ Status trace(Recorder& r, Interpreter<Recorder>& interpreter, const RealStack& e
       throw Break{BreakKind::SkipFrame,
                   utf8(frame.code->raw()->co_qualname) + "() is marked disable(recursive=False)"};
     }
+    if (!r.segment().marked_sizes.empty()) require_marked_sizes_vary(r);
     if (steps == stress_interval()) throw Break{BreakKind::Requested, "a stress test"};
     if (const Status status = interpreter.step(); status != Status::Running) return status;
     if (instruction.op == Op::Jump && instruction.arg <= frame.pc) {

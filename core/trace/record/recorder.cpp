@@ -75,6 +75,8 @@ void Recorder::push_entered() {
   use_own_namespace(stack_.frames.back());
 }
 
+bool Recorder::test(Value* condition, PyObject* object) { return is(condition, object); }
+
 Value* Recorder::item(Value* tuple, int index) {
   return tuple->is_real() ? read(Step::Item, tuple, integer(index)) : tuple->parts[index];
 }

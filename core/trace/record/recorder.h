@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "core/trace/interpreter.h"
@@ -17,6 +18,9 @@ struct RecordOptions {
   std::optional<bool> dynamic;
   History& history;
   TorchCompileLog& torch_compile;
+  // When one of a segment's output calls has raised: its number. The trace then leaves out the
+  // earlier ones, which have been made, and ends at that one.
+  std::optional<size_t> failed_output = std::nullopt;
 };
 
 // Traces from the frames' position to the next break, cut or end. Changes no real object.
@@ -44,6 +48,7 @@ class Recorder : public Heap {
   // What the interpreter needs of a mode, beyond the heap's part.
   CallResult call(Value* callee, Values arguments, PyObject* keywords, Value*& result);
   void push_entered();
+  bool test(Value* condition, PyObject* object);
   Value* item(Value* tuple, int index);
   void set_context(Value* exception, bool own_frame_only);
   void add_traceback(Value* exception, const Frame& frame);
@@ -67,6 +72,11 @@ class Recorder : public Heap {
   std::vector<Value*> finalizable;
   // Iterators that a change to their container would upset, by container.
   std::unordered_map<Value*, std::vector<Value*>> open_iterators;
+  std::deque<Readout> readouts;
+  // The calls that print, log or warn, in order. They come before all other effects.
+  std::vector<Effect> output;
+  // What has been found out about where that output goes, by the question asked.
+  std::map<std::vector<Value*>, Value*> surveys;
   // The setting of `error_on_graph_break`, once the segment has changed it.
   Value* error_on_break = nullptr;
   TorchCompileWatch torch_compile;

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "core/trace/stack.h"
 #include "core/trace/tape.h"
 
 namespace vkc {
@@ -36,6 +37,16 @@ struct Cursor {
   bool exhausted = false;
 };
 
+// A place where a tensor's data is read into Python, with the break that it is if tracing has to
+// know the result.
+struct Readout {
+  Break stop;
+  std::vector<Frame> frames;
+  // As they were in the recorder then.
+  Value* error_on_break;
+  int branch;
+};
+
 // One Python object while recording. It is either real, and found in a register on each run, or
 // virtual: it exists only in the recording, and is built at the end if anything still refers to it.
 struct Value {
@@ -55,6 +66,10 @@ struct Value {
   bool elements_watched = false;
   // An iterator that only a `for` loop holds, so that the program never sees it.
   bool anonymous = false;
+  // A real list that the segment's output appends to, so that its contents are not known.
+  bool stale = false;
+  // The branch of `cond` or `while_loop` that created the object, or 0.
+  int branch = 0;
   // Real values only: set once guarded.
   PyTypeObject* type = nullptr;
 
@@ -80,6 +95,12 @@ struct Value {
   std::vector<PyObject*> releases, holders;
   Cursor* cursor = nullptr;
   std::optional<TensorId> tensor;
+  // Set for a late value: a virtual number or str that only a run will know. The graph computes a
+  // `number`, and a str has a maker.
+  const Readout* late = nullptr;
+  std::optional<TensorId> number;
+  // How many operations lie between it and its readout.
+  int distance = 0;
   std::optional<Sym> sym;
   std::optional<Real> real_input;
   nb::object box;
