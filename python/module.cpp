@@ -207,7 +207,7 @@ NB_MODULE(_engine, module) {           // NOLINT(performance-unnecessary-value-p
   module.attr("VERSION") = VKCOMPILE_VERSION;
   module.def("run_file", vkc::run_file);
   module.def("op_listing", [] { return vkc::ops::op_table().listing(); });
-  vkc::bridge::define_resident(module);
+  vkc::bridge::define_resident(module, vkc::library);
   vkc::define_devices(module);
   vkc::define_reports(module);
   vkc::define_engine(module);

@@ -3,10 +3,11 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string_view.h>
 
-#include <cstring>
+#include <algorithm>
 
 #include "core/ops/op_table.h"
 #include "python/bridge/resident.h"
+#include "python/bridge/resident_op.h"
 #include "python/bridge/resident_tensor.h"
 
 namespace vkc::bridge {
@@ -14,30 +15,27 @@ namespace {
 
 using namespace nb::literals;
 
-// `plain` has no gaps in memory. Its bytes go to the device now, or else when it needs them.
-nb::object copy_of(const std::shared_ptr<Device>& device, nb::handle plain, bool now) {
-  const DLTensor layout = layout_of(plain.ptr());
-  nb::object copy = allocate_resident(device, layout);
-  const Location location = locate(copy.ptr());
-  if (location.bytes == 0) return copy;
-  const std::byte* data = static_cast<const std::byte*>(layout.data) + layout.byte_offset;
-  if (now) {
-    device->write(location.storage->use_on_device(Access::Write), 0, {data, location.bytes});
-    resident_totals().uploaded_bytes += location.bytes;
-  } else {
-    location.storage->use_on_host(Access::Write);
-    std::memcpy(location.storage->host(), data, location.bytes);
+// Copies between a plain tensor and a resident one in one transfer, if their bytes correspond.
+bool transfer(nb::handle target, nb::handle source) {
+  const std::optional<Memory> to = memory_of(target.ptr());
+  const std::optional<Memory> from = memory_of(source.ptr());
+  if (!to || !from || to->dtype != from->dtype || !std::ranges::equal(to->sizes, from->sizes) ||
+      !std::ranges::equal(to->strides, from->strides)) {
+    return false;
   }
-  return copy;
+  const TransferLock lock;
+  const bool uploads = is_resident(target.ptr());
+  const Location place = locate((uploads ? target : source).ptr());
+  if (!place.is_whole || place.storage->is_on_loan()) return false;
+  if (uploads) {
+    place.storage->overwrite(reinterpret_cast<const std::byte*>(from->address));
+  } else {
+    place.storage->copy_to(reinterpret_cast<std::byte*>(to->address));
+  }
+  return true;
 }
 
-}  // namespace
-
-void define_resident(nb::module_& module) {
-  nb::class_<Device>(module, "Device").def_prop_ro("allocated_bytes", &Device::allocated_bytes);
-  module.def("has_op", [](std::string_view name, bool is_method) {
-    return ops::op_table().find(name, is_method) != nullptr;
-  });
+void define_memory(nb::module_& module) {
   module.def("device_of", [](nb::handle tensor) {
     const ResidentStorage* storage = locate(tensor.ptr()).storage;
     return storage != nullptr ? storage->device() : nullptr;
@@ -45,11 +43,17 @@ void define_resident(nb::module_& module) {
   module.def("allocate_like", [](const std::shared_ptr<Device>& device, nb::handle plain) {
     return allocate_resident(device, layout_of(plain.ptr()));
   });
-  module.def("copy_of", copy_of, "device"_a, "plain"_a, "now"_a);
-  module.def("use_on_host", [](nb::handle tensor, bool writes) {
-    use_on_host(tensor.ptr(), writes ? Access::Update : Access::Read);
+  module.def("transfer", transfer);
+  module.def(
+      "use_on_host",
+      [](nb::handle tensor, bool writes) {
+        use_on_host(tensor.ptr(), writes ? Access::Update : Access::Read);
+      },
+      "tensor"_a, "writes"_a);
+  module.def("lend", [](nb::handle tensor) {
+    ResidentStorage* storage = locate(tensor.ptr()).storage;
+    return storage != nullptr ? lend(*storage) : nb::none();
   });
-  module.def("lend", [](nb::handle tensor) { return lend(*locate(tensor.ptr()).storage); });
   module.def("lend_for_good", [](nb::handle tensor) {
     const TransferLock lock;
     if (ResidentStorage* storage = locate(tensor.ptr()).storage) storage->begin_loan();
@@ -60,8 +64,21 @@ void define_resident(nb::module_& module) {
   });
   module.def("resident_totals", [] {
     const ResidentTotals& totals = resident_totals();
-    return nb::make_tuple(totals.storages.load(), totals.bytes.load(), totals.uploaded_bytes.load(),
+    return nb::make_tuple(totals.bytes.load(), totals.uploaded_bytes.load(),
                           totals.downloaded_bytes.load());
+  });
+}
+
+}  // namespace
+
+void define_resident(nb::module_& module, TensorLibrary& (*library)()) {
+  nb::class_<Device>(module, "Device").def_prop_ro("allocated_bytes", &Device::allocated_bytes);
+  define_memory(module);
+  module.def("has_op",
+             [](std::string_view name) { return ops::op_table().find(name, true) != nullptr; });
+  module.def("run_op", [library](const std::shared_ptr<Device>& device, nb::handle callee,
+                                 const nb::tuple& args, const nb::dict& kwargs) {
+    return run_op(library(), device, callee, args, kwargs);
   });
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <nanobind/nanobind.h>
+#include "core/trace/tensor_library.h"
 
 namespace vkc::bridge {
 
-// Gives `vkcompile._resident` its native half.
-void define_resident(nanobind::module_& module);
+// Gives `vkcompile._resident` and its siblings their native half.
+void define_resident(nb::module_& module, TensorLibrary& (*library)());
 
 }  // namespace vkc::bridge

@@ -1,8 +1,5 @@
 #include "python/bridge/resident_storage.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -13,7 +10,7 @@ namespace {
 
 // As PyTorch aligns its own tensors.
 constexpr std::align_val_t kAlignment{64};
-// Below this, giving pages back costs more than they are worth.
+// Below this, a transfer costs about the same whatever its length.
 constexpr size_t kLargeBytes = size_t{1} << 18;
 
 struct Registry {
@@ -44,14 +41,12 @@ ResidentStorage::ResidentStorage(std::shared_ptr<Device> device, size_t bytes)
       host_(static_cast<std::byte*>(operator new[](bytes, kAlignment))) {
   const std::scoped_lock lock(registry().mutex);
   registry().by_address.emplace(host(), this);
-  ++resident_totals().storages;
   resident_totals().bytes += bytes_;
 }
 
 ResidentStorage::~ResidentStorage() {
   const std::scoped_lock lock(registry().mutex);
   registry().by_address.erase(host());
-  --resident_totals().storages;
   resident_totals().bytes -= bytes_;
 }
 
@@ -66,20 +61,14 @@ ResidentStorage* ResidentStorage::find(const void* address) {
 
 DeviceBuffer& ResidentStorage::use_on_device(Access access) {
   if (!buffer_) buffer_ = device_->allocate(bytes_);
-  const bool uploads = !device_is_current_ && access != Access::Write;
-  if (uploads) {
-    device_->write(*buffer_, 0, {host(), bytes_});
-    resident_totals().uploaded_bytes += bytes_;
-  }
+  if (!device_is_current_ && access != Access::Write) upload(host());
   device_is_current_ = true;
-  if (access == Access::Read) return *buffer_;
-  if (uploads) drop_host_pages();
-  host_is_current_ = false;
+  if (access != Access::Read) host_is_current_ = false;
   return *buffer_;
 }
 
 void ResidentStorage::use_on_host(Access access) {
-  if (!host_is_current_ && access != Access::Write) download(0, bytes_);
+  if (!host_is_current_ && access != Access::Write) download(0, {host(), bytes_});
   host_is_current_ = true;
   if (access != Access::Read) device_is_current_ = false;
 }
@@ -88,9 +77,22 @@ void ResidentStorage::read_on_host(size_t offset, size_t bytes) {
   if (host_is_current_) return;
   // A reader of a large part would likely come back for the rest.
   if (bytes_ >= kLargeBytes && bytes <= bytes_ / 8) {
-    download(offset, bytes);
+    download(offset, {host() + offset, bytes});
   } else {
     use_on_host(Access::Read);
+  }
+}
+
+void ResidentStorage::overwrite(const std::byte* source) {
+  use_on_device(Access::Write);
+  upload(source);
+}
+
+void ResidentStorage::copy_to(std::byte* target) {
+  if (host_is_current_) {
+    std::copy_n(host(), bytes_, target);
+  } else {
+    download(0, {target, bytes_});
   }
 }
 
@@ -99,18 +101,14 @@ void ResidentStorage::begin_loan() {
   ++loans_;
 }
 
-void ResidentStorage::download(size_t offset, size_t bytes) {
-  device_->read(*buffer_, offset, {host() + offset, bytes});
-  resident_totals().downloaded_bytes += bytes;
+void ResidentStorage::upload(const std::byte* source) {
+  device_->write(*buffer_, 0, {source, bytes_});
+  resident_totals().uploaded_bytes += bytes_;
 }
 
-void ResidentStorage::drop_host_pages() {
-  if (bytes_ < kLargeBytes) return;
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  void* first = host();
-  size_t rest = bytes_;
-  if (std::align(page, page, first, rest) != nullptr)
-    madvise(first, rest / page * page, MADV_DONTNEED);
+void ResidentStorage::download(size_t offset, std::span<std::byte> target) {
+  device_->read(*buffer_, offset, target);
+  resident_totals().downloaded_bytes += target.size();
 }
 
 }  // namespace vkc::bridge

@@ -10,7 +10,7 @@ namespace vkc::bridge {
 
 // What resident tensors hold on all devices, and have moved since the process began.
 struct ResidentTotals {
-  std::atomic<size_t> storages, bytes, uploaded_bytes, downloaded_bytes;
+  std::atomic<size_t> bytes, uploaded_bytes, downloaded_bytes;
 };
 
 ResidentTotals& resident_totals();
@@ -36,6 +36,9 @@ class ResidentStorage : public std::enable_shared_from_this<ResidentStorage> {
   void use_on_host(Access access);
   // For a reader that needs no more than these bytes.
   void read_on_host(size_t offset, size_t bytes);
+  // These move all the bytes from or to other memory, and leave the host's copy alone.
+  void overwrite(const std::byte* source);
+  void copy_to(std::byte* target);
 
   // During a loan, code that tells nobody reads and writes the host's copy, so it stays current.
   void begin_loan();
@@ -47,8 +50,8 @@ class ResidentStorage : public std::enable_shared_from_this<ResidentStorage> {
     void operator()(std::byte* memory) const;
   };
 
-  void download(size_t offset, size_t bytes);
-  void drop_host_pages();
+  void upload(const std::byte* source);
+  void download(size_t offset, std::span<std::byte> target);
 
   std::shared_ptr<Device> device_;
   size_t bytes_;

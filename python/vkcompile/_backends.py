@@ -13,6 +13,7 @@ NAMES = ("auto", "vulkan", "cpu", "eager")
 override: str | None = None
 # Called whenever something is about to be compiled.
 on_choice: Callable[[], None] | None = None
+open_devices: list[_engine.Device] = []
 
 _PYTORCH_NAMES = {None: "auto", "inductor": "auto", "cudagraphs": "auto", "aot_eager": "eager"}
 
@@ -32,6 +33,10 @@ def translate(backend: object) -> str:
 def choose(name: str) -> _engine.Backend:
     if on_choice is not None:
         on_choice()
+    return open_named(name)
+
+
+def open_named(name: str) -> _engine.Backend:
     name = override or name
     if name == "webgpu":
         raise RuntimeError('backend "webgpu" needs a browser; use "vulkan" here')
@@ -43,11 +48,14 @@ def choose(name: str) -> _engine.Backend:
 @functools.cache
 def _open(name: str) -> _engine.Backend:
     if name != "auto":
-        return {
+        backend = {
             "vulkan": _engine.open_vulkan,
             "cpu": _engine.open_cpu,
             "eager": _engine.open_eager,
         }[name]()
+        if backend.device is not None:
+            open_devices.append(backend.device)
+        return backend
     if os.environ.get("VKCOMPILE_DEVICE") or any(device[-1] for device in _engine.vulkan_devices()):
         backend = _open("vulkan")
         print(f"vkcompile: using {backend.name}", file=sys.stderr)

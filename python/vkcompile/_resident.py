@@ -1,11 +1,125 @@
-"""The type of the tensors that stay on a device."""
+"""The type of the tensors that stay on a device.
+
+PyTorch's ops reach `__torch_dispatch__`. The methods here are those that would go around it, and
+read or hand out the host's memory while only the device's copy is current.
+"""
+
+import copy
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 import torch
 
+from vkcompile import _engine
+from vkcompile import _resident_dispatch as dispatch
+from vkcompile import _resident_memory as memory
+
+_Base: Any = torch._C.TensorBase
+_get_data = _Base.data.__get__
+
+
+def _on_loan(name: str) -> Callable[..., Any]:
+    def method(self: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        alias = memory.borrow(self).requires_grad_(self.requires_grad)
+        others = [memory.borrow(arg) if memory.is_resident(arg) else arg for arg in args]
+        result = getattr(alias, name)(*others, **kwargs)
+        return self if result is alias else result
+
+    method.__name__ = name
+    return method
+
+
+def _address(name: str) -> Callable[[torch.Tensor], int]:
+    def method(self: torch.Tensor) -> int:
+        _engine.use_on_host(self, True)
+        return int(getattr(_Base, name)(self))
+
+    method.__name__ = name
+    return method
+
+
+def _names_the_host(device: object) -> bool:
+    # A `torch.device` does not: `x.to(y.device)` is everywhere, and means to keep them together.
+    return type(device) is str and device in ("cpu", "cpu:0")
+
 
 class DeviceTensor(torch.Tensor):
+    """A tensor that `to_device` has put on a device, or that was computed from one."""
+
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+    __torch_dispatch__ = classmethod(dispatch.dispatch)  # type: ignore[assignment]
+    # Consumers then ask `__dlpack__`, which knows that it has lent the memory.
+    __dlpack_c_exchange_api__ = None
+
+    numpy, __dlpack__ = _on_loan("numpy"), _on_loan("__dlpack__")
+    apply_, map_, map2_ = _on_loan("apply_"), _on_loan("map_"), _on_loan("map2_")
+    data_ptr, const_data_ptr = _address("data_ptr"), _address("const_data_ptr")
+
+    def cpu(self, memory_format: torch.memory_format = torch.preserve_format) -> torch.Tensor:
+        return memory.to_host(self).to(memory_format=memory_format)
+
+    def to(self, *args: Any, **kwargs: Any) -> Any:
+        if _names_the_host(args[0] if args else kwargs.get("device")):
+            return self.cpu().to(*args, **kwargs)
+        return _Base.to(self, *args, **kwargs)
+
+    def tolist(self) -> Any:
+        return memory.snapshot(self).tolist()
+
+    def untyped_storage(self) -> torch.UntypedStorage:
+        return memory.borrow_storage(self)
+
+    def as_subclass(self, cls: Any) -> Any:
+        return _Base.as_subclass(self, cls) if cls is DeviceTensor else self.cpu().as_subclass(cls)
+
+    def share_memory_(self) -> NoReturn:
+        raise RuntimeError("processes cannot share a tensor that is on a device; call .cpu() first")
+
+    @property
+    def data(self) -> Any:
+        return _get_data(self)
+
+    @data.setter
+    def data(self, value: Any) -> None:
+        # `Module.cpu` comes this way. Whatever else holds a parameter, as DistributedDataParallel
+        # does, must go on seeing it; one reference is allowed for an earlier autograd graph.
+        leaves = type(value) is torch.Tensor and memory.is_parameter(self) and self._use_count() < 3
+        if leaves:
+            memory.replace_parameter(self, value, memory.to_host)
+        else:
+            _Base.data.__set__(self, value)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.detach().item(), spec) if self.dim() == 0 else super().__format__(spec)
+
+    def __repr__(self, *, tensor_contents: Any = None) -> str:
+        plain, node = memory.snapshot(self), self.grad_fn
+        if node is None:
+            return repr(memory.dressed_as(self, plain))
+        suffix = f"grad_fn=<{node.name().rpartition('::')[2]}>"
+        return str(torch._tensor_str._add_suffixes(repr(plain)[:-1], [suffix], len("tensor("), False))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return memory.dressed_as(self, memory.borrow(self)).__reduce_ex__(protocol)
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Any:
+        if not self.is_leaf:
+            return super().__deepcopy__(memo)  # raises
+        if memory.is_parameter(self):
+            return torch.nn.Parameter(self.detach().clone(), self.requires_grad)
+        key = (DeviceTensor, _Base.untyped_storage(self)._cdata)
+        if key not in memo:
+            memo[key] = memory.whole_storage(self).clone()
+        result = memo[id(self)] = memory.view_like(self, memo[key], self.storage_offset())
+        result.requires_grad_(self.requires_grad)
+        result.grad = copy.deepcopy(self.grad, memo)
+        vars(result).update(copy.deepcopy(vars(self), memo))
+        return result
+
+
+memory.DeviceTensor = DeviceTensor
 
 
 def next_seed() -> int:
-    return int(torch.empty((), dtype=torch.int64, device="cpu").random_())
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+        return int(torch.empty((), dtype=torch.int64).random_())
