@@ -122,6 +122,7 @@ class Planner {
 
   int position_of(int storage, bool is_written, Plan::Stage& stage) {
     Plan::Place place{storage == fused_.flag ? Kind::Flag : Kind::Port, storage};
+    if (storage == fused_.flag) place.bytes = byte_size(DType::I32);
     if (storage > fused_.flag) place = {Kind::Slot, slot(storage)};
     const auto [entry, is_new] =
         positions_.try_emplace({place.kind, place.number}, stage.memories.size());

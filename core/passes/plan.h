@@ -22,7 +22,7 @@ struct Plan {
   struct Place {
     enum class Kind : uint8_t { Port, Flag, Slot } kind;
     int number = 0;
-    // For ports.
+    // Not for slots.
     Access access = Access::Read;
     Sym bytes;
     int element_bytes = 1;

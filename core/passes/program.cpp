@@ -8,6 +8,7 @@
 #include "core/kernel/spirv.h"
 #include "core/passes/plan.h"
 #include "core/passes/simplify.h"
+#include "core/passes/submission.h"
 
 namespace vkc {
 namespace {
@@ -16,41 +17,14 @@ using Kind = Plan::Place::Kind;
 
 // What one run changes. Runs hand these on, so that a warm run allocates nothing.
 struct Workspace {
+  explicit Workspace(Device& device) : submission(device) {}
+
+  Submission submission;
   std::vector<std::unique_ptr<DeviceBuffer>> slots;
   std::vector<std::vector<Launch>> launches;  // for each stage
-  std::vector<Memory> memories;
+  std::vector<size_t> sizes;                  // of the current stage's memories
   int32_t failed = 0;
 };
-
-// An in-place store would change what is read through another port that overlaps it, so such a
-// port is read from a copy. Returns the copies.
-std::vector<std::vector<std::byte>> detach_overlaps(std::span<Memory> memories) {
-  using Extent = std::pair<uintptr_t, uintptr_t>;
-  const auto extent_of = [](const HostRange& range) {
-    const auto begin = reinterpret_cast<uintptr_t>(range.data);
-    return Extent{begin, begin + range.bytes};
-  };
-  std::vector<Extent> updated;
-  for (const Memory& memory : memories) {
-    const auto* range = std::get_if<HostRange>(&memory);
-    if (range && range->access == Access::Update) updated.push_back(extent_of(*range));
-  }
-  std::ranges::sort(updated);
-  for (size_t i = 1; i < updated.size(); ++i) {
-    updated[i].second = std::max(updated[i].second, updated[i - 1].second);
-  }
-  std::vector<std::vector<std::byte>> copies;
-  for (Memory& memory : memories) {
-    auto* range = std::get_if<HostRange>(&memory);
-    if (range == nullptr || range->access != Access::Read) continue;
-    const auto [begin, end] = extent_of(*range);
-    const auto after = std::ranges::lower_bound(updated, end, {}, &Extent::first);
-    if (after == updated.begin() || std::prev(after)->second <= begin) continue;
-    const auto* bytes = static_cast<const std::byte*>(range->data);
-    range->data = copies.emplace_back(bytes, bytes + range->bytes).data();
-  }
-  return copies;
-}
 
 class PlannedProgram final : public Program {
  public:
@@ -99,7 +73,7 @@ class PlannedProgram final : public Program {
         return workspace;
       }
     }
-    auto workspace = std::make_unique<Workspace>();
+    auto workspace = std::make_unique<Workspace>(*device_);
     workspace->slots.resize(plan_.slot_bytes.size());
     for (const Plan::Stage& stage : plan_.stages) {
       std::vector<Launch>& launches = workspace->launches.emplace_back();
@@ -144,26 +118,32 @@ class PlannedProgram final : public Program {
   void run_stage(int number, Workspace& workspace, Bindings& bindings, PortMemory& ports) const {
     const Plan::Stage& stage = plan_.stages[number];
     if (stage.steps.empty()) return;
-    std::vector<Memory>& memories = workspace.memories;
-    memories.clear();
+    Submission& submission = workspace.submission;
+    std::vector<size_t>& sizes = workspace.sizes;
+    sizes.clear();
     for (const Plan::Place& place : stage.memories) {
       if (place.kind == Kind::Slot) {
-        memories.emplace_back(workspace.slots[place.number].get());
-      } else if (place.kind == Kind::Flag) {
-        constexpr int bytes = sizeof workspace.failed;
-        memories.emplace_back(HostRange{&workspace.failed, bytes, Access::Update, bytes});
+        DeviceBuffer* slot = workspace.slots[place.number].get();
+        submission.add({slot, 0}, sizes.emplace_back(slot->bytes()), Access::Write, 1);
+        continue;
+      }
+      const size_t bytes = sizes.emplace_back(bindings[place.bytes]);
+      if (place.kind == Kind::Flag) {
+        submission.add({&workspace.failed, bytes, Access::Update, sizeof workspace.failed});
+      } else if (const auto range = ports.on_device(place.number, place.access, bytes)) {
+        submission.add(*range, bytes, place.access, place.element_bytes);
       } else {
-        const auto bytes = static_cast<size_t>(bindings[place.bytes]);
-        memories.emplace_back(
-            HostRange{ports.address(place.number), bytes, place.access, place.element_bytes});
+        submission.add({ports.address(place.number), bytes, place.access, place.element_bytes});
       }
     }
-    const auto copies = detach_overlaps(memories);
     std::vector<Launch>& launches = workspace.launches[number];
     for (size_t i = 0; i < launches.size(); ++i) {
       set_sizes(launches[i], plan_.kernels[stage.steps[i].kernel].scheduled, bindings);
+      for (Binding& binding : launches[i].bindings) {
+        binding = {binding.memory, 0, sizes[binding.memory]};
+      }
     }
-    device_->run(memories, launches);
+    submission.run(launches);
   }
 
   Plan plan_;

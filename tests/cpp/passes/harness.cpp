@@ -43,6 +43,7 @@ class Memory {
   }
 
   void* address() { return &bytes_[byte_size(dtype_)]; }
+  std::span<std::byte> with_margins() { return std::as_writable_bytes(std::span(bytes_)); }
   int64_t count() const { return product(sizes_); }
 
   void set(int64_t position, double value) {
@@ -102,8 +103,35 @@ void require_close(const Array& actual, const Array& expected, double tolerance)
 }
 
 struct Run : PortMemory {
-  Run(const Graph& source, Bindings& bindings) : graph(source) {
+  Run(const Graph& source, Bindings& bindings, Device& target) : graph(source), device(target) {
     for (const Port& port : graph.ports()) ports.emplace_back(port, bindings);
+  }
+
+  // Puts some ports into one buffer, half of them at offsets that the device can bind.
+  void move_to_device(std::mt19937& random) {
+    size_t end = 0;
+    for (int port = 0; port < std::ssize(ports); ++port) {
+      if (random() % 4 == 0) continue;
+      const size_t element = byte_size(graph.ports()[port].dtype);
+      const size_t unit = random() % 2 ? 256 : element;
+      offsets[port] = (end + element + unit - 1) / unit * unit;
+      end = start_of(port) + ports[port].with_margins().size();
+    }
+    buffer = device.allocate(end);
+    for (const auto [port, _] : offsets) {
+      device.write(*buffer, start_of(port), ports[port].with_margins());
+    }
+  }
+  size_t start_of(int port) { return offsets[port] - byte_size(graph.ports()[port].dtype); }
+  void fetch() {
+    for (const auto [port, _] : offsets) {
+      device.read(*buffer, start_of(port), ports[port].with_margins());
+    }
+  }
+
+  std::optional<BufferRange> on_device(int port, Access, size_t) override {
+    if (!offsets.contains(port)) return std::nullopt;
+    return BufferRange{buffer.get(), offsets[port]};
   }
 
   void* address(int port) override {
@@ -113,6 +141,7 @@ struct Run : PortMemory {
 
   bool finish_stage(int finished) override {
     REQUIRE(finished == stage++);
+    fetch();
     for (const Store& store : graph.stores()) {
       if (store.stage == finished) visible[store.port] = ports[store.port].read();
     }
@@ -120,7 +149,10 @@ struct Run : PortMemory {
   }
 
   const Graph& graph;
+  Device& device;
   std::vector<Memory> ports;
+  std::unique_ptr<DeviceBuffer> buffer;
+  std::map<int, size_t> offsets;
   std::map<int, Array> visible;
   int stage = 0;
 };
@@ -167,6 +199,7 @@ void Harness::check(const std::shared_ptr<Device>& device) {
   for (const Node& node : graph.nodes()) {
     if (const std::string why = why_unsupported(graph, node, *device); !why.empty()) FAIL(why);
   }
+  device_ = device;
   program_ = compile(graph, device);
   for (const KernelCode& kernel : program_->kernels()) REQUIRE(why_invalid(kernel.spirv) == "");
   Sizes hints;
@@ -179,7 +212,7 @@ bool Harness::check_sizes(const Sizes& sizes) {
   for (size_t i = 0; i < sizes.size(); ++i) bindings.match(sizes_[i], sizes[i]);
   if (!bindings.guards_hold()) return false;
 
-  Run run(graph, bindings);
+  Run run(graph, bindings, *device_);
   std::vector<Array> before;
   for (int port = 0; Memory& memory : run.ports) {
     const DType dtype = graph.ports()[port].dtype;
@@ -195,7 +228,9 @@ bool Harness::check_sizes(const Sizes& sizes) {
   const bool checks_hold = std::ranges::none_of(graph.checks(), [&](const Graph::Check& check) {
     return std::ranges::count(values[node_number(check.condition)].values, 0.0) > 0;
   });
+  if (placement) run.move_to_device(*placement);
   REQUIRE(program_->run(bindings, run) == checks_hold);
+  run.fetch();
 
   std::vector<Array> expected = before;
   for (const Store& store : graph.stores()) {

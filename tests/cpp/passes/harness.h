@@ -26,6 +26,8 @@ class Harness {
   double tolerance = 0;
   // What a port holds at a row-major position, if not small whole numbers.
   std::map<int, std::function<double(int64_t)>> contents;
+  // If set, it chooses ports to live on the device.
+  std::optional<std::mt19937> placement;
 
   Sym size(int64_t hint);
   // Dense and row-major unless `strides` says otherwise.
@@ -43,6 +45,7 @@ class Harness {
 
  private:
   Shape sizes_;
+  std::shared_ptr<Device> device_;
   std::unique_ptr<Program> program_;
   std::mt19937 random_{1};
 };

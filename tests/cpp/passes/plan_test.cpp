@@ -148,6 +148,66 @@ TEST_CASE("a port that overlaps an in-place one is read as it was", "[passes]") 
   CHECK(std::ranges::count(data, 2.0F) == 5000);
 }
 
+// Ports at these offsets, in floats, of one device buffer.
+struct Views : Addresses {
+  Views(Device& target, std::vector<float> contents, std::vector<size_t> all)
+      : Addresses({}), device(target), values(std::move(contents)), offsets(std::move(all)) {
+    device.write(*buffer, 0, std::as_bytes(std::span(values)));
+  }
+  std::optional<BufferRange> on_device(int port, Access, size_t) override {
+    return BufferRange{buffer.get(), offsets[port] * sizeof(float)};
+  }
+  std::vector<float> read() {
+    device.read(*buffer, 0, std::as_writable_bytes(std::span(values)));
+    return values;
+  }
+
+  Device& device;
+  std::vector<float> values;
+  std::vector<size_t> offsets;
+  std::unique_ptr<DeviceBuffer> buffer = device.allocate(values.size() * sizeof(float));
+};
+
+TEST_CASE("views of one device buffer may overlap and interleave", "[passes]") {
+  const auto device = each_target();
+  Harness h;
+  const NodeId all = h.input(F32, {3});
+  for (int column = 0; column < 3; ++column) {
+    const NodeId view = h.input(F32, {3}, {3});
+    h.store_in_place(view, h.graph.binary(Add, view, all));
+  }
+  const auto program = compile(h.graph, device);
+  Views views(*device, {1, 2, 3, 4, 5, 6, 7, 8, 9}, {0, 0, 1, 2});
+  const size_t allocated = device->allocated_bytes();
+  Bindings bindings(h.symbols);
+  REQUIRE(program->run(bindings, views));
+  CHECK(views.read() == std::vector<float>{2, 3, 4, 6, 7, 8, 10, 11, 12});
+  views.buffer.reset();
+  CHECK(device->allocated_bytes() == allocated - 9 * sizeof(float));
+}
+
+TEST_CASE("a constant's symbol may be bound between stages", "[passes]") {
+  Harness h;
+  const Sym count = h.symbols.new_integer(1);
+  const NodeId x = h.input(F32, {1});
+  h.output(x);
+  h.graph.next_stage();
+  h.output(h.graph.binary(Mul, x, h.filled(count + 1, x)));
+  const auto program = compile(h.graph, each_target());
+  CHECK(h.symbols.guards().empty());
+  struct Late : Addresses {
+    using Addresses::Addresses;
+    bool finish_stage(int) override { return bind(); }
+    std::function<bool()> bind;
+  };
+  float values[3] = {3};
+  Late ports({&values[0], &values[1], &values[2]});
+  Bindings bindings(h.symbols);
+  ports.bind = [&] { return bindings.match(count, 6); };
+  REQUIRE(program->run(bindings, ports));
+  CHECK(values[2] == 21);
+}
+
 TEST_CASE("a changing float is a parameter", "[passes]") {
   Harness h;
   const Real rate = h.symbols.new_real(0.5);

@@ -16,6 +16,7 @@ class RandomGraph : public Harness {
  public:
   RandomGraph(int seed, bool has_f64) : random_(seed), dtypes_(has_f64 ? 10 : 9) {
     if (one_in(2)) symbolic_ = {size(2 + below(6)), size(2 + below(6))};
+    if (one_in(2)) placement.emplace(seed);
     pool_.push_back(new_input(any_dtype(), any_shape(below(5))));
     for (int steps = 1 + below(14); steps > 0; --steps) {
       const NodeId x = one_in(4) ? pick(pool_) : pool_.back();
@@ -26,6 +27,7 @@ class RandomGraph : public Harness {
       if (one_in(25)) add_check(pick(pool_));
     }
     dense_output(pool_.back());
+    if (one_in(3)) store_early(pick(pool_));
     for (const NodeId load : std::vector(writable_)) {
       if (one_in(4)) store_in_place(load, updated(one_in(3) ? updated(load) : load));
     }
@@ -84,6 +86,16 @@ class RandomGraph : public Harness {
   }
 
   void dense_output(NodeId x) { output(x, any_strides(shape(x), false)); }
+
+  void store_early(NodeId x) {
+    int ready = 0;
+    for (size_t i = 0; i <= node_number(x); ++i) {
+      const auto* load = std::get_if<prim::Load>(&graph.nodes()[i].primitive);
+      if (load != nullptr) ready = graph.ports()[load->port].ready_at;
+    }
+    const NodeId late = graph.with_gradient(numeric(x), numeric(elementwise(x)));
+    graph.store_at(ready, graph.add_port({dtype(late), shape(x), row_major(shape(x))}), late);
+  }
 
   void add_check(NodeId x) {
     x = numeric(x);
