@@ -226,7 +226,7 @@ class Call {
         kind == BreakKind::EngineBug) {
       engine_.journal().note_uncompiled(stack_, entry.reason);
       status = finish_function_uncompiled(kind == BreakKind::SkipFrame);
-    } else if (kind != BreakKind::OperationRaises) {
+    } else if (kind != BreakKind::OperationRaises && segment.readout.empty()) {
       if (kind == BreakKind::Disabled || kind == BreakKind::Coroutine ||
           kind == BreakKind::TooDeep) {
         engine_.journal().note_uncompiled(stack_, entry.reason);

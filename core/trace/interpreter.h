@@ -15,13 +15,14 @@ enum class CallResult : uint8_t { Returned, Entered, Raised };
 //
 //   Slot constant(PyObject*)
 //   bool is(Slot, PyObject*)
+//   bool test(Slot, PyObject*), which is `is` for a jump
 //   CallResult call(Slot callee, span<Slot> arguments, PyObject* keywords, Slot& result)
 //   void push_entered()
 //   Slot tuple(span<Slot>);  Slot item(Slot tuple, int index)
 //   void set_context(Slot exception, bool own_frame_only)
 //   void add_traceback(Slot exception, Frame)
 //
-// If `call` throws, the stack is as it was before the instruction.
+// If `call` or `test` throws, the stack is as it was before the instruction.
 template <class Mode>
 class Interpreter {
  public:
@@ -60,10 +61,13 @@ class Interpreter {
       }
       case Op::Jump: frame.pc = arg; return Status::Running;
       case Op::JumpIfIs:
-      case Op::JumpUnlessIs:
-        if (mode_.is(pop(), instruction.operand) != (instruction.op == Op::JumpIfIs)) break;
+      case Op::JumpUnlessIs: {
+        const bool is_operand = mode_.test(slots_.back(), instruction.operand);
+        slots_.pop_back();
+        if (is_operand != (instruction.op == Op::JumpIfIs)) break;
         frame.pc = arg;
         return Status::Running;
+      }
       case Op::Suspend: suspend(frame, arg); break;
       case Op::Return: return leave(pop());
       case Op::Raise:

@@ -99,7 +99,8 @@ BreakEntry describe_break(const Break& stop, std::span<const Frame> frames,
 }
 
 BreakEntry describe_break(const Segment& segment, std::span<const Frame> began) {
-  BreakEntry entry = describe_break(segment.stop, segment.frames, began);
+  BreakEntry entry = describe_break(
+      segment.stop, segment.readout.empty() ? segment.frames : segment.readout, began);
   for (const TracedInstruction& traced : segment.recent) {
     const nb::object text =
         nb::handle(known<"sources.instruction">())(traced.code->object, traced.offset);

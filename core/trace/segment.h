@@ -17,7 +17,6 @@ enum class Exit : uint8_t {
 
 struct GraphEntry;
 struct BreakEntry;
-struct Uncaptured;
 
 // One of the last CPython instructions before a break, with the value stack that it met.
 struct TracedInstruction {
@@ -44,15 +43,20 @@ struct Segment {
   Tape tape;
   std::unique_ptr<TensorGraph> graph;
   std::vector<Reg> inputs, outputs;
+  // For each call in `tape.output`, its position there.
+  std::vector<size_t> output_calls;
+  // Whether a run can be taken back if one of those raises.
+  bool is_undoable = false;
 
   std::vector<Frame> frames;
   std::vector<Reg> slots;
   Exit exit = Exit::Cut;
   Break stop{};
+  // For a break at the first use of a late value: where it was read, which is what the report
+  // shows. The instruction that needs it is then traced in the next segment.
+  std::vector<Frame> readout;
   // Holds the setting of `error_on_graph_break` at the break, once the guards have run.
   Reg error_on_break = kNoReg;
-  // Set if the break is at a `cond` or `while_loop`, which raises an error in place of running.
-  std::shared_ptr<const Uncaptured> uncaptured;
   std::vector<MarkedSize> marked_sizes;
 
   int64_t steps = 0;

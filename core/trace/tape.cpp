@@ -92,6 +92,7 @@ void Tape::drop_unused_reads(std::span<const Reg> live) {
     std::ranges::for_each(operands_of(op), use);
   };
   std::ranges::for_each(live, use);
+  std::ranges::for_each(output, use_inputs);
   std::ranges::for_each(effects, use_inputs);
   std::vector<TapeOp> kept;
   for (size_t i = guards.size(); i-- > 0;) {

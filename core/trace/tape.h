@@ -56,6 +56,8 @@ bool strictly_equal(PyObject* a, PyObject* b);
 // it starts from and change nothing, and then its effects, which run after the graph.
 struct Tape {
   std::vector<TapeOp> guards;
+  // Prints, logs and warnings, which come before the effects.
+  std::vector<TapeOp> output;
   std::vector<TapeOp> effects;
   std::vector<Reg> operands;
   std::vector<nb::object> constants;

@@ -1,5 +1,7 @@
 // Makes real tensors and numbers inputs of the graph, and decides which sizes are symbolic.
 
+#include <format>
+
 #include "core/trace/record/models/models.h"
 
 namespace vkc {
@@ -7,23 +9,70 @@ namespace {
 
 constexpr int kMaxDepth = 8;
 
+enum class Mark : uint8_t { None, Static, MayVary, MustVary };
+
+struct AxisMark {
+  Mark mark;
+  int64_t least, most;
+};
+
+// Empty for a tensor with no marks.
+std::vector<AxisMark> marks_of(PyObject* tensor) {
+  std::vector<AxisMark> marks;
+  for (nb::handle row : nb::handle(known<"size_marks.marks_of">())(nb::handle(tensor))) {
+    const auto number = [&](int i, int64_t usual) {
+      return row[i].is_none() ? usual : PyNumber_AsSsize_t(nb::object(row[i]).ptr(), nullptr);
+    };
+    marks.push_back({static_cast<Mark>(number(0, 0)), number(1, 0), number(2, INT64_MAX)});
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  }
+  return marks;
+}
+
 class InputHistory : public SizeHistory {
  public:
-  InputHistory(const RecordOptions& options, const Value& tensor)
-      : options_(options), tensor_(tensor) {}
+  InputHistory(const RecordOptions& options, const Value& tensor, std::span<const AxisMark> marks)
+      : options_(options), tensor_(tensor), marks_(marks) {}
 
   bool varies(int axis, bool is_stride, int64_t value) override {
-    const bool changed =
-        options_.history.varies(mix(tensor_.source, (2 * axis) + (is_stride ? 1 : 0)), value);
-    if (!options_.dynamic) return changed;
+    const uint64_t source = mix(tensor_.source, (2 * axis) + (is_stride ? 1 : 0));
+    const bool changed = options_.history.varies(source, value);
+    if (!is_stride && !marks_.empty() && marks_[axis].mark != Mark::None) {
+      return marks_[axis].mark != Mark::Static;
+    }
+    if (options_.dynamic == false) return false;
     // Even when asked for, a parameter's sizes are symbolic only once they have changed.
-    return *options_.dynamic && (changed || tensor_.type == options_.library.tensor_type());
+    if (changed || tensor_.type != options_.library.tensor_type()) return changed;
+    return options_.dynamic.has_value() || (!is_stride && is_foreseen(axis, value));
   }
 
  private:
+  bool is_foreseen(int axis, int64_t size) const {
+    const History::Foresight& foresight = options_.history.foresight;
+    return std::ranges::count(foresight.marked, size) > 0 ||
+           (axis == 0 && std::ranges::count(foresight.counted, tensor_.ptr()) > 0);
+  }
+
   const RecordOptions& options_;
   const Value& tensor_;
+  std::span<const AxisMark> marks_;
 };
+
+// Whether the next instruction branches on a comparison that has found `size` equal to a constant.
+bool branches_on_equality(Recorder& r, Sym size) {
+  if (r.stack().frames.back().instruction().operand != known<"operator.truth">()) return false;
+  const Value* test = r.stack().slots.back();
+  if (test->type != &PyBool_Type && (!test->is_real() || !PyBool_Check(test->ptr()))) return false;
+  if (test->maker == nullptr || test->parts.size() != 2 ||
+      test->maker->ptr() !=
+          (test->ptr() == Py_True ? known<"operator.eq">() : known<"operator.ne">())) {
+    return false;
+  }
+  const auto fixes = [&](const Value* a, const Value* b) {
+    return a->sym && same(resolve(*a->sym), resolve(size)) && b->frozen;
+  };
+  return fixes(test->parts[0], test->parts[1]) || fixes(test->parts[1], test->parts[0]);
+}
 
 Sym to_sym(Recorder& r, Value* value, int depth);
 
@@ -66,7 +115,8 @@ Sym to_sym(Recorder& r, Value* value, int depth) {
 TensorId tensor_id(Recorder& r, Value* value) {
   value = r.canonical(value);
   if (value->tensor) return *value->tensor;
-  InputHistory history(r.options(), *value);
+  const std::vector<AxisMark> marks = marks_of(value->ptr());
+  InputHistory history(r.options(), *value, marks);
   try {
     value->tensor = r.graph().add_input(value->ptr(), history);
   } catch (const Break& refusal) {
@@ -81,6 +131,20 @@ TensorId tensor_id(Recorder& r, Value* value) {
   r.check(Step::Tensor, value, static_cast<Reg>(inputs.size()));
   inputs.push_back(r.reg(value));
   return *value->tensor;
+}
+
+void require_marked_sizes_vary(Recorder& r) {
+  for (const auto& [size, name] : r.segment().marked_sizes) {
+    if (name.empty()) continue;
+    // An op that only wants a size's value is a limit of the compiler, and no fault of the program.
+    const bool is_fixed = resolve(size).is_constant();
+    if (!is_fixed && !branches_on_equality(r, size)) continue;
+    const Place place = current_place(r);
+    throw ViolatesMark{
+        std::format("{} is marked as dynamic, but the code at {}:{} holds it to be {}. Use "
+                    "maybe_mark_dynamic if that is intended.",
+                    name, utf8(place.file), place.line, size.hint())};
+  }
 }
 
 Sym to_sym(Recorder& r, Value* value) { return to_sym(r, value, 0); }
