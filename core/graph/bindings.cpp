@@ -31,7 +31,7 @@ bool same_bits(double a, double b) {
 }  // namespace
 
 Bindings::Bindings(const Symbols& symbols)
-    : symbols_(&symbols),
+    : state_(&symbols.state()),
       values_(symbols.state().expressions.size()),
       known_(values_.size()),
       reals_(symbols.state().real_count) {}
@@ -56,6 +56,13 @@ void Bindings::bind(Real input, double value) {
   reals_[input.input] = value;
 }
 
+void Bindings::bind(Sym late_symbol, int64_t value) {
+  const size_t id = late_symbol.expr()->id;
+  if (id >= values_.size()) grow();
+  values_[id] = value;
+  known_[id] = true;
+}
+
 int64_t Bindings::operator[](Sym value) {
   const SymExpr* expr = value.expr();
   if (expr == nullptr) return value.hint();
@@ -69,9 +76,9 @@ double Bindings::operator[](Real value) const {
 }
 
 void Bindings::grow() {
-  values_.resize(symbols_->state().expressions.size());
+  values_.resize(state_->expressions.size());
   known_.resize(values_.size());
-  reals_.resize(symbols_->state().real_count);
+  reals_.resize(state_->real_count);
 }
 
 // An explicit stack, because a loop in the traced program can nest expressions without limit.
@@ -120,9 +127,10 @@ int64_t Bindings::apply(const SymExpr& expr) {
 }
 
 bool Bindings::guards_hold() {
-  const Symbols::State& state = symbols_->state();
+  const Symbols::State& state = *state_;
   grow();
   for (const SymExpr& expr : state.expressions) {
+    if (expr.is_late) continue;
     if (!evaluate(expr) || (expr.has_guard && !admits(expr, values_[expr.id]))) return false;
   }
   for (const auto& [expected, value] : deferred_) {
@@ -135,9 +143,9 @@ bool Bindings::guards_hold() {
 
 std::string Bindings::failed_guard() {
   if (guards_hold()) return {};
-  const Symbols::State& state = symbols_->state();
+  const Symbols::State& state = *state_;
   for (const SymExpr& expr : state.expressions) {
-    if (!known_[expr.id] && expr.kind == Kind::Symbol) {
+    if (!known_[expr.id] && expr.kind == Kind::Symbol && !expr.is_late) {
       return std::format("{} has no value", to_string(Sym(&expr, expr.hint)));
     }
   }

@@ -26,7 +26,16 @@ Range range_of(Sym value) {
   return intersect(value.expr()->range, polynomial::range(from(value)));
 }
 
+bool is_late(const SymExpr* expr) { return expr != nullptr && expr->is_late; }
+
 Sym intern(Symbols::State& state, SymExpr expr) {
+  const auto has_late_atom = [](const Term& term) {
+    return std::ranges::any_of(term.atoms, is_late);
+  };
+  if (is_late(expr.left.expr()) || is_late(expr.right.expr()) ||
+      std::ranges::any_of(expr.terms, has_late_atom)) {
+    throw NeedsValue{};
+  }
   auto found = state.interned.find(&expr);
   if (found == state.interned.end()) {
     expr.owner = &state;
@@ -75,6 +84,7 @@ Sym make_atom(Kind kind, Sym a, Sym b) {
 }
 
 void mark_guarded(const SymExpr& expr) {
+  if (expr.is_late) throw NeedsValue{};
   if (!expr.has_guard) expr.owner->guarded.push_back(&expr);
   expr.has_guard = true;
 }
@@ -188,7 +198,9 @@ bool Symbols::State::Equal::operator()(const SymExpr* a, const SymExpr* b) const
 }
 
 int64_t Sym::specialize() const {
-  if (!is_constant()) require(*this, {hint_, hint_});
+  if (is_constant()) return hint_;
+  if (!resolve(*this).is_constant()) expr_->owner->has_specialized = true;
+  require(*this, {hint_, hint_});
   return hint_;
 }
 
@@ -279,7 +291,7 @@ bool operator==(Sym a, Sym b) {
   guard_comparison(a, b, [&] {
     const Affine d = difference(a, b);
     if (equal) {
-      d.core.specialize();
+      if (!d.core.is_constant()) require(d.core, {d.core.hint(), d.core.hint()});
     } else if (!d.core.is_constant() && checked(Kind::Mod, d.offset, d.scale) == 0) {
       exclude(d.core, checked(Kind::FloorDiv, d.offset, -d.scale));
     }
@@ -306,8 +318,7 @@ Sym element_count(const Shape& shape) {
   return count;
 }
 
-Symbols::Symbols() : state_(std::make_unique<State>()) {}
-Symbols::~Symbols() = default;
+Symbols::Symbols() : state_(std::make_shared<State>()) {}
 
 Sym Symbols::new_integer(int64_t hint, int64_t lowest) {
   if (hint < lowest) throw std::logic_error("a symbol's value is below its lower bound");
@@ -319,7 +330,21 @@ Sym Symbols::new_integer(int64_t hint, int64_t lowest) {
 
 Real Symbols::new_real(double hint) { return {hint, state_->real_count++}; }
 
+// The hints are values that no op treats specially.
+Sym Symbols::new_late_integer() {
+  return intern(*state_,
+                {.kind = Kind::Symbol, .left = state_->symbol_count++, .hint = 5, .is_late = true});
+}
+
+Real Symbols::new_late_real() {
+  state_->late_reals.insert(state_->real_count);
+  return new_real(0.3);
+}
+
+bool Symbols::has_specialized() const { return state_->has_specialized; }
+
 double Symbols::specialize(Real value) {
+  if (state_->late_reals.contains(value.input)) throw NeedsValue{};
   auto& guarded = state_->guarded_reals;
   if (!value.is_constant() && std::ranges::count(guarded, value.input, &Real::input) == 0) {
     guarded.push_back(value);

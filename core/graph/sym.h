@@ -83,19 +83,25 @@ struct Real {
   bool is_constant() const { return input < 0; }
 };
 
-// The symbols of one segment, the expressions made from them, and the guards on those.
+// Thrown by arithmetic or a guard on a late symbol, whose value no trace can know.
+struct NeedsValue {};
+
+// The symbols of one segment, the expressions made from them, and the guards on those. Copies share
+// all of these.
 class Symbols {
  public:
   Symbols();
-  ~Symbols();
-  Symbols(const Symbols&) = delete;
-  Symbols& operator=(const Symbols&) = delete;
 
   // A new symbol. It is guarded to be at least `lowest`, which then settles comparisons for free.
   Sym new_integer(int64_t hint, int64_t lowest = INT64_MIN);
   Real new_real(double hint);
+  // These get their values while the graph runs, and can only be passed to kernels.
+  Sym new_late_integer();
+  Real new_late_real();
   // The value, guarded to keep its bits.
   double specialize(Real value);
+  // Whether `Sym::specialize` has fixed a value that comparisons had left open.
+  bool has_specialized() const;
 
   // Every guard, as text.
   std::vector<std::string> guards() const;
@@ -104,7 +110,7 @@ class Symbols {
   State& state() const { return *state_; }
 
  private:
-  std::unique_ptr<State> state_;
+  std::shared_ptr<State> state_;
 };
 
 // The values of a segment's symbols in one run. Cheap to make when there are no symbols.
@@ -116,6 +122,7 @@ class Bindings {
   // has a value, says whether `value` agrees.
   bool match(Sym expected, int64_t value);
   void bind(Real input, double value);
+  void bind(Sym late_symbol, int64_t value);
 
   // Overflow and division by zero give 0, and make `guards_hold` false.
   int64_t operator[](Sym value);
@@ -132,7 +139,7 @@ class Bindings {
   bool evaluate(const SymExpr& expr);
   int64_t apply(const SymExpr& expr);
 
-  const Symbols* symbols_;
+  const Symbols::State* state_;
   // Compound expressions that were matched before their symbols had values.
   std::vector<std::pair<Sym, int64_t>> deferred_;
   std::vector<int64_t> values_;

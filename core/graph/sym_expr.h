@@ -34,6 +34,7 @@ struct SymExpr {
   Symbols::State* owner = nullptr;
   size_t id = 0;  // larger than that of any operand
   int64_t hint = 0;
+  bool is_late = false;
 
   // What guards have established. It is no part of the expression's identity.
   mutable Range range;
@@ -57,6 +58,8 @@ struct Symbols::State {
   int64_t symbol_count = 0;
   int real_count = 0;
   std::vector<Real> guarded_reals;
+  std::unordered_set<int> late_reals;
+  bool has_specialized = false;
 };
 
 // `left` and `right` combined as `kind` says, or nothing on overflow or division by zero.

@@ -76,13 +76,15 @@ Tensor& Builder::add_root(DType dtype, Layout layout, NodeId value) {
   return tensor;
 }
 
-const Tensor& Builder::input(int port, bool requires_grad) {
+const Tensor& Builder::input(int port, Grad grad) {
   const Port& memory = graph_.ports()[port];
   Tensor& tensor = add_root(memory.dtype, {memory.sizes, memory.strides}, graph_.load(port));
-  tensor.grad = requires_grad ? Grad::Yes : Grad::No;
+  tensor.grad = grad;
   storages_.back().is_input = true;
   return tensor;
 }
+
+int Builder::placeholder() { return result(constant(false, DType::Bool), DType::Bool).id; }
 
 const Tensor& Builder::result(Value value, DType dtype) {
   return result(value, dtype, contiguous_strides(value.shape()));
@@ -96,6 +98,13 @@ const Tensor& Builder::host_result(DType dtype, Layout layout, std::string reaso
   effects_.host_op_reason = std::move(reason);
   return result(constant(false, dtype).broadcast_to(layout.sizes), dtype,
                 std::move(layout.strides));
+}
+
+const Tensor& Builder::foreign_result(DType dtype, Layout layout, Grad grad) {
+  Tensor& tensor = tensors_[host_result(dtype, std::move(layout), "").id];
+  tensor.grad = grad;
+  effects_.needs_gradients = effects_.needs_gradients || grad != Grad::No;
+  return tensor;
 }
 
 const Tensor& Builder::view(const Tensor& parent, ViewStep step, Layout layout) {
@@ -120,7 +129,7 @@ const Tensor& Builder::detached(const Tensor& tensor, bool shares_version) {
 
 std::vector<Value> Builder::pick_indices(const Tensor& view) {
   std::vector<Value> indices = coordinates(graph_, view.sizes);
-  indices[view.step.axis] = Value(graph_, view.step.position).along(0, view.rank());
+  indices[view.step.axis] = Value(graph_, view.step.position).along(view.step.axis, view.rank());
   return indices;
 }
 
@@ -176,7 +185,10 @@ void Builder::write(const Tensor& tensor, Value value) {
       case Step::Slice:
         value = read(parent).with_slice(value, step.axis, step.start, step.step);
         break;
-      case Step::Pick: value = read(parent).scatter(pick_indices(*view), value); break;
+      case Step::Pick:
+        repeats_elements = repeats_elements || !same(view->sizes[step.axis], 1);
+        value = read(parent).scatter(pick_indices(*view), value);
+        break;
     }
   }
   if (repeats_elements)
@@ -247,6 +259,16 @@ double Builder::specialize(const Arg& number) const {
   return static_cast<double>(number.integer.specialize());
 }
 
+Sym Builder::fresh_seed() {
+  effects_.random = true;
+  return seeds_.emplace_back(symbols_->new_late_integer());
+}
+
+void Builder::save_for_backward(const Tensor& tensor) {
+  if (tensor.shares_version)
+    effects_.saves.emplace_back(tensor.storage, storages_[tensor.storage].value);
+}
+
 Grad Builder::grad(const Tensor& tensor) const {
   const Grad of_base = tensors_[tensor.grad_base].grad;
   return of_base != Grad::No && tensor.viewed_without_grad ? Grad::Unknown : of_base;
@@ -288,6 +310,7 @@ void Builder::begin_op() {
   tensors_before_ = tensor_count();
   storages_before_ = storages_.size();
   limits_before_ = real_limits_.size();
+  seeds_before_ = seeds_.size();
 }
 
 void Builder::forget_lowering() {
@@ -295,6 +318,7 @@ void Builder::forget_lowering() {
     storages_[index].value = before.value;
   }
   graph_.rewind(mark_);
+  seeds_.resize(seeds_before_);
   ++epoch_;
 }
 

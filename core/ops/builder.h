@@ -33,6 +33,10 @@ struct Storage {
   bool version_changed = false;
   // Eager may keep its low-precision copy, and go on using that after a write.
   bool cached_by_autocast = false;
+  // It stays on the device between graphs.
+  bool is_resident = false;
+  // Eager's backward keeps it as it now is.
+  bool is_saved = false;
 };
 
 // What the op being recorded does besides giving a result.
@@ -43,12 +47,16 @@ struct Effects {
   // If it fails half way, running it again does the same as running it once.
   bool repeatable = false;
   bool needs_gradients = false;
+  // Otherwise its results are resident if one of its arguments is.
+  bool results_on_host = false;
   // Why the host must run this op.
   std::string host_op_reason;
   // Why the host must run the whole graph.
   std::string host_graph_reason;
   // Each storage written, with its state before.
   std::vector<std::pair<int, Storage>> writes;
+  // The storages that eager's backward would keep, with their values.
+  std::vector<std::pair<int, NodeId>> saves;
 };
 
 double largest_finite(DType dtype);
@@ -71,14 +79,19 @@ class Builder {
   const Tensor& tensor(int id) const { return tensors_[id]; }
   int tensor_count() const { return static_cast<int>(tensors_.size()); }
   std::vector<Storage>& storages() { return storages_; }
+  const std::vector<Storage>& storages() const { return storages_; }
   const std::vector<RealLimit>& real_limits() const { return real_limits_; }
 
-  const Tensor& input(int port, bool requires_grad);
+  const Tensor& input(int port, Grad grad);
+  // Takes an id for something that is not a tensor.
+  int placeholder();
   // A tensor with memory of its own, contiguous unless `strides` are given.
   const Tensor& result(Value value, DType dtype);
   const Tensor& result(Value value, DType dtype, Shape strides);
   // A result whose elements the host will compute.
   const Tensor& host_result(DType dtype, Layout layout, std::string reason);
+  // A result of a subgraph.
+  const Tensor& foreign_result(DType dtype, Layout layout, Grad grad);
   const Tensor& view(const Tensor& parent, ViewStep step, Layout layout);
   const Tensor& detached(const Tensor& tensor, bool shares_version);
 
@@ -101,6 +114,13 @@ class Builder {
   Value operand(const Arg& arg, DType dtype);
   double specialize(const Arg& number) const;
 
+  bool is_resident(const Tensor& tensor) const { return storages_[tensor.storage].is_resident; }
+  // A new random number in each run, for use in a constant.
+  Sym fresh_seed();
+  const std::vector<Sym>& seeds() const { return seeds_; }
+
+  // Says that eager's backward keeps the tensor as it is now, if the op needs gradients.
+  void save_for_backward(const Tensor& tensor);
   Grad grad(const Tensor& tensor) const;
   bool requires_grad(const Tensor& tensor) const;
   // Passes the need for gradients from `sources` to the op's new tensors and to those it wrote.
@@ -137,6 +157,7 @@ class Builder {
   std::vector<Storage> storages_;
   std::vector<Reading> readings_;
   std::vector<RealLimit> real_limits_;
+  std::vector<Sym> seeds_;
   int epoch_ = 0;
   // An in-place op under autograd can change `requires_grad` of tensors that we cannot tell alias.
   bool wrote_with_grad_ = false;
@@ -146,6 +167,7 @@ class Builder {
   int tensors_before_ = 0;
   size_t storages_before_ = 0;
   size_t limits_before_ = 0;
+  size_t seeds_before_ = 0;
 };
 
 }  // namespace vkc::ops

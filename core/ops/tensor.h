@@ -11,7 +11,7 @@ enum class Grad : uint8_t { No, Yes, Unknown };
 
 // How a view's elements follow from its parent's.
 struct ViewStep {
-  // Pick is a slice of length 1 whose start is a tensor's value.
+  // Pick takes the elements along an axis whose positions are a value of the graph.
   enum class Kind : uint8_t { Reshape, Permute, Expand, Slice, Pick };
   Kind kind = Kind::Reshape;
   std::vector<int> order;

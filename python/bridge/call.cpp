@@ -9,13 +9,6 @@ namespace {
 
 constexpr size_t most_arguments = 32;
 
-void collect_tensors(const Operand& operand, std::vector<int>& slots) {
-  if (const auto* id = std::get_if<TensorId>(&operand)) slots.push_back(static_cast<int>(*id));
-  if (const auto* group = std::get_if<OperandGroup>(&operand)) {
-    for (const Operand& item : group->items) collect_tensors(item, slots);
-  }
-}
-
 nb::object invoke(const Call& call, const Slots& slots, Bindings& bindings) {
   if (call.is_attribute) return read_attribute(call.callee, slots[call.reads[0]].ptr());
   std::array<PyObject*, most_arguments> values;  // NOLINT(*-member-init): filled just below
@@ -53,18 +46,35 @@ Call::Call(nb::handle callee, const std::vector<Operand>& positional,
     }
     keyword_names = nb::tuple(names);
   }
-  for (const Operand& argument : arguments) collect_tensors(argument, reads);
+  find_slots();
 }
 
-bool Call::run(Slots& slots, Bindings& bindings) const {
+Call::Call(std::shared_ptr<const Procedure> procedure, std::vector<Operand> arguments)
+    : procedure(std::move(procedure)), arguments(std::move(arguments)) {
+  find_slots();
+}
+
+void Call::find_slots() {
+  for (const Operand& argument : arguments) {
+    for_each_leaf(argument, [this](const Operand& leaf) {
+      if (const auto* id = std::get_if<TensorId>(&leaf)) reads.push_back(slot_of(*id));
+      if (const auto* late = std::get_if<LateNumber>(&leaf)) numbers.push_back(slot_of(late->id));
+    });
+  }
+}
+
+RunResult Call::run(Slots& slots, Bindings& bindings) const {
+  if (procedure) return procedure->run(*this, slots, bindings);
   nb::object result = invoke(*this, slots, bindings);
+  if (number_type != nullptr && !Py_IS_TYPE(result.ptr(), number_type)) return RunResult::Failed;
+  if (required_truth && *required_truth != result.is(Py_True)) return RunResult::Failed;
   if (!gives_sequence) {
     if (!results.empty()) slots[results[0]] = std::move(result);
-    return true;
+    return RunResult::Done;
   }
-  if (PySequence_Size(result.ptr()) != std::ssize(results)) return false;
+  if (PySequence_Size(result.ptr()) != std::ssize(results)) return RunResult::Mispredicted;
   for (size_t i = 0; i < results.size(); ++i) slots[results[i]] = result[i];
-  return true;
+  return RunResult::Done;
 }
 
 std::string Call::text() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <tuple>
@@ -10,23 +11,43 @@
 
 namespace vkc::bridge {
 
+struct Call;
+struct Capture;
+
+// A call that the bridge makes itself, by running subgraphs.
+class Procedure {
+ public:
+  virtual ~Procedure() = default;
+  virtual RunResult run(const Call& call, Slots& slots, Bindings& bindings) const = 0;
+
+  std::vector<std::pair<std::string_view, std::shared_ptr<const Capture>>> subgraphs;
+};
+
 // One call of PyTorch, ready to be made again with the tensors and numbers of any run.
 struct Call {
   Call(nb::handle callee, const std::vector<Operand>& positional,
        const std::vector<std::pair<nb::object, Operand>>& keywords = {});
+  Call(std::shared_ptr<const Procedure> procedure, std::vector<Operand> arguments);
 
-  // Puts the tensors that it gives in their slots. False if there are more or fewer than recorded.
-  bool run(Slots& slots, Bindings& bindings) const;
+  // Puts what it gives in the slots. More or fewer tensors than recorded are a misprediction.
+  RunResult run(Slots& slots, Bindings& bindings) const;
   std::string text() const;
   SourceLine where() const;
 
   nb::object callee;
+  std::shared_ptr<const Procedure> procedure;
   // The values of the keywords come last.
   std::vector<Operand> arguments;
   nb::object keyword_names;
   // Slots of the tensors among the arguments, and of those in the result.
   std::vector<int> reads;
   std::vector<int> results;
+  // Slots of the late numbers among the arguments.
+  std::vector<int> numbers;
+  // Set if the result is a late number. One of another type fails the run.
+  PyTypeObject* number_type = nullptr;
+  // A result with the other truth fails the run.
+  std::optional<bool> required_truth;
   bool gives_sequence = false;
   bool is_attribute = false;
 
@@ -34,13 +55,17 @@ struct Call {
   std::string_view name;
   nb::object file;
   int line = 0;
-  // False for a call that only switches a mode.
+  // False for a call that only switches a mode or works on Python numbers.
   bool is_op = false;
+  bool switches_mode = false;
   bool grad_enabled = false;
   bool writes_input = false;
   // The result's layout came from the meta device, not from the op table.
   bool is_guessed = false;
   std::string host_op_reason;
+
+ private:
+  void find_slots();
 };
 
 // The places where an op's real result differed from the prediction.

@@ -133,6 +133,7 @@ Operand with_traced_numbers(const Operand& operand) {
 
 nb::object to_object(const Operand& operand, const Slots& slots, Bindings& bindings) {
   if (const auto* id = std::get_if<TensorId>(&operand)) return slots[static_cast<size_t>(*id)];
+  if (const auto* late = std::get_if<LateNumber>(&operand)) return slots[slot_of(late->id)];
   if (const auto* object = std::get_if<nb::object>(&operand)) return *object;
   if (const auto* integer = std::get_if<Sym>(&operand))
     return checked(PyLong_FromLongLong(bindings[*integer]));
@@ -149,6 +150,7 @@ nb::object to_constant(const Operand& operand, Symbols& symbols) {
   if (const auto* group = std::get_if<OperandGroup>(&operand)) {
     return build_group(*group, [&](const Operand& item) { return to_constant(item, symbols); });
   }
+  if (std::holds_alternative<LateNumber>(operand)) throw NeedsValue{};
   throw ops::Refusal{BreakKind::TensorToPython, "it needs a tensor's value in Python"};
 }
 
@@ -157,6 +159,7 @@ std::string to_text(nb::handle object) { return nb::repr(object).c_str(); }
 std::string to_text(const Operand& operand) {
   if (const auto* id = std::get_if<TensorId>(&operand))
     return "t" + std::to_string(static_cast<int>(*id));
+  if (const auto* late = std::get_if<LateNumber>(&operand)) return to_text(late->id);
   if (const auto* object = std::get_if<nb::object>(&operand)) return to_text(nb::handle(*object));
   if (const auto* integer = std::get_if<Sym>(&operand)) return to_string(*integer);
   if (const auto* real = std::get_if<Real>(&operand)) {

@@ -26,12 +26,19 @@ Step check_step(Plans& plans, const Call& call, const ops::Tensor& result) {
 
 }  // namespace
 
-void plan_replay(Plans& plans, const ops::Builder& builder, std::span<const TensorId> outputs) {
+Step Plans::copy_step(int slot) {
+  Call& copy =
+      added_calls.emplace_back(torch().clone, std::vector<Operand>{static_cast<TensorId>(slot)});
+  copy.results = {slot};
+  return {Kind::Call, &copy};
+}
+
+void plan_replay(Plans& plans, const ops::Builder& builder, std::span<const int> outputs) {
   std::vector<bool> needed_later(builder.tensor_count());
-  for (const TensorId output : outputs) needed_later[static_cast<size_t>(output)] = true;
+  for (const int output : outputs) needed_later[output] = true;
   Steps& steps = plans.replay;
   for (const Call& call : std::views::reverse(plans.calls)) {
-    for (const std::vector<int>* slots : {&call.results, &call.reads}) {
+    for (const std::vector<int>* slots : {&call.results, &call.reads, &call.numbers}) {
       for (const int slot : *slots) {
         if (!needed_later[slot]) steps.push_back({.kind = Kind::Release, .slot = slot});
         needed_later[slot] = true;
@@ -85,6 +92,7 @@ void DevicePlanner::add_op(Call& call) {
     view_origins_[slot] = origin(call);
     makes_view = true;
   }
+  if (call.procedure) return add_host_op(call);
   if (call.host_op_reason.empty()) call.host_op_reason = why_host_op();
   if (call.host_op_reason.empty()) return;
   if (makes_view) {
@@ -103,31 +111,64 @@ void DevicePlanner::add_host_op(const Call& call) {
     changed.push_back(&root);
     // The op writes to a copy: inputs change only at the end, and a later stage may load the port.
     materialize(root);
-    Call& copy = plans_->added_calls.emplace_back(
-        torch().clone, std::vector<Operand>{static_cast<TensorId>(root.id)});
-    copy.results = {root.id};
-    after().push_back({Kind::Call, &copy});
+    after().push_back(plans_->copy_step(root.id));
   }
   for (const int slot : call.reads) materialize(builder_->tensor(slot));
   after().push_back({Kind::Call, &call});
   for (const int slot : fresh_results(call, *builder_)) {
     changed.push_back(&builder_->tensor(slot));
-    after().push_back(check_step(*plans_, call, *changed.back()));
+    if (!call.procedure) after().push_back(check_step(*plans_, call, *changed.back()));
   }
 
   Graph& graph = builder_->graph();
-  graph.next_stage();
   for (const ops::Tensor* root : changed) {
-    const int port = add_port(*root);
-    after().push_back({.kind = Kind::SlotToPort, .slot = root->id, .port = port});
+    const int port = graph.add_port({root->dtype, root->sizes, root->strides, graph.stage() + 1});
+    after().push_back({.kind = Kind::SlotToPort, .slot = root->id, .index = port});
     filled_slots_.insert(root->id);
-    Holder& held = holder(root->storage);
-    held.port = port;
-    held.value = builder_->storages()[root->storage].value = graph.load(port);
+    holder(root->storage).port = port;
+    if (!call.procedure) require_dense(*root);
   }
+  end_stage();
+  for (const ops::Tensor* root : changed) {
+    Holder& held = holder(root->storage);
+    held.value = builder_->storages()[root->storage].value = graph.load(held.port);
+  }
+}
+
+void DevicePlanner::end_stage() {
   for (const int slot : filled_slots_) after().push_back({.kind = Kind::Release, .slot = slot});
   filled_slots_.clear();
+  builder_->graph().next_stage();
   plans_->stages.emplace_back();
+  stage_may_fail_ = false;
+}
+
+void DevicePlanner::read_number(const Call& item) {
+  Graph& graph = builder_->graph();
+  const ops::Value value = builder_->read(builder_->tensor(item.reads[0])).widen().reshape({});
+  const int port = graph.add_port({value.dtype(), {}, {}, graph.stage()});
+  store(port, value.id(), false);
+  after().push_back({.kind = Kind::PortToNumber, .slot = item.results[0], .index = port});
+  number_stages_[item.results[0]] = graph.stage();
+}
+
+int DevicePlanner::stage_of_numbers(std::span<const int> slots) {
+  int stage = 0;
+  for (const int slot : slots) stage = std::max(stage, number_stages_[slot]);
+  return stage;
+}
+
+void DevicePlanner::add_number_call(const Call& call, bool may_fail) {
+  const int stage = stage_of_numbers(call.numbers);
+  plans_->stages[stage].after.push_back({Kind::Call, &call});
+  for (const int slot : call.results) number_stages_[slot] = stage;
+  if (may_fail && stage == builder_->graph().stage()) stage_may_fail_ = true;
+}
+
+void DevicePlanner::bind_number(const Step& step) {
+  const int stage = number_stages_[step.slot];
+  plans_->stages[stage].after.push_back(step);
+  if (stage == builder_->graph().stage()) end_stage();
 }
 
 void DevicePlanner::store(int port, NodeId value, bool in_place) {
@@ -137,31 +178,23 @@ void DevicePlanner::store(int port, NodeId value, bool in_place) {
   if (plans_->host_reason.empty()) graph.store(port, value, in_place);
 }
 
-int DevicePlanner::add_port(const ops::Tensor& root) {
-  if (!ops::is_dense(root.sizes, root.strides)) {
+void DevicePlanner::require_dense(const ops::Tensor& root) {
+  if (!ops::is_dense(root.sizes, root.strides))
     plans_->host_reason = "a host op uses an input that is written and has gaps in memory";
-  }
-  Graph& graph = builder_->graph();
-  return graph.add_port({root.dtype, root.sizes, root.strides, graph.stage()});
 }
 
 void DevicePlanner::hold(int storage) {
   const ops::Storage& current = builder_->storages()[storage];
   if (holder(storage).value == current.value) return;
   const ops::Tensor& root = *current.root;
-  const int port = add_port(root);
+  require_dense(root);
+  Graph& graph = builder_->graph();
+  const int port = graph.add_port({root.dtype, root.sizes, root.strides, graph.stage()});
   store(port, current.value, false);
   holder(storage).port = port;
   holder(storage).value = current.value;
-
-  Call& allocate = plans_->added_calls.emplace_back(
-      torch().empty_strided, std::vector{tuple_of(root.sizes), tuple_of(root.strides)},
-      std::vector{std::pair<nb::object, Operand>(checked(PyUnicode_InternFromString("dtype")),
-                                                 to_object(root.dtype))});
-  allocate.results = {root.id};
-  Steps& before = plans_->stages.back().before;
-  before.push_back({Kind::Call, &allocate});
-  before.push_back({.kind = Kind::SlotToPort, .slot = root.id, .port = port});
+  plans_->stages.back().before.push_back(
+      {.kind = current.is_resident ? Kind::AllocateResident : Kind::Allocate, .index = port});
 }
 
 void DevicePlanner::set_grad_mode(bool enabled) {
@@ -175,7 +208,7 @@ void DevicePlanner::materialize(const ops::Tensor& tensor) {
   if (tensor.parent == nullptr) {
     hold(tensor.storage);
     after().push_back(
-        {.kind = Kind::PortToSlot, .slot = tensor.id, .port = holder(tensor.storage).port});
+        {.kind = Kind::PortToSlot, .slot = tensor.id, .index = holder(tensor.storage).port});
     filled_slots_.insert(tensor.id);
     return;
   }
@@ -193,7 +226,14 @@ void DevicePlanner::materialize(const ops::Tensor& tensor) {
   filled_slots_.insert(call.results.begin(), call.results.end());
 }
 
-void DevicePlanner::finish(std::span<const TensorId> outputs) {
+void DevicePlanner::finish(std::span<const int> outputs) {
+  if (stage_may_fail_) {
+    for (const int output : outputs) {
+      const int storage = builder_->tensor(output).storage;
+      if (!builder_->storages()[storage].is_input) hold(storage);
+    }
+    end_stage();
+  }
   for (const ops::Storage& storage : builder_->storages()) {
     if (!storage.is_input || !storage.written) continue;
     Holder& held = holder(storage.root->storage);
@@ -201,7 +241,7 @@ void DevicePlanner::finish(std::span<const TensorId> outputs) {
     held.port = held.input_port;
     held.value = storage.value;
   }
-  for (const TensorId output : outputs) materialize(builder_->tensor(static_cast<int>(output)));
+  for (const int output : outputs) materialize(builder_->tensor(output));
 }
 
 }  // namespace vkc::bridge
