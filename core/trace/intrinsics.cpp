@@ -93,6 +93,7 @@ object listing(handle container) {
 
 // Whether closing a generator that is suspended at `pc` would run any of its code.
 bool in_try(handle code_object, int pc) {
+  if (code_object.is(known<"library.SEQUENCE_ITERATION">())) return false;
   const Code& code = code_of(code_object.ptr());
   const int32_t handler = code.instructions[pc].handler;
   return handler >= 0 && code.instructions[code.handlers[handler].target].operand !=

@@ -39,6 +39,7 @@ constexpr std::array getters{
     "_get_privateuse1_backend_name"sv,
     "_get_float32_matmul_precision"sv,
     "get_num_threads"sv,
+    "_accelerator_getAccelerator"sv,
 };
 
 constexpr std::array<std::pair<std::string_view, std::string_view>, 4> setters{{

@@ -1,8 +1,11 @@
 """Compiled functions and modules."""
 
+import collections
+import contextlib
 import functools
+import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, overload
 
 import torch
@@ -37,6 +40,7 @@ class CompiledFunction(_engine.Entry):
             fullgraph,
             dynamic,
         )
+        self._settings, self._companion = (engine, backend, fullgraph, dynamic), None
 
     def __get__(self, instance: object, owner: type | None = None) -> Function:
         binds = instance is not None and type(self._target) is types.FunctionType
@@ -59,16 +63,57 @@ def _delegated(name: str) -> Any:
     return property(lambda self: getattr(self._orig_mod, name))
 
 
+def _with_compiled_calls(method: Any, call_impl: CompiledFunction) -> Any:
+    """A module's method, such as `generate`, during which calls of the module are compiled."""
+    module = call_impl._target.__self__  # type: ignore[attr-defined]
+    if type(method) is not types.MethodType or method.__self__ is not module:
+        return method
+
+    @functools.wraps(method.__func__)
+    def call(self: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        with _calls_compiled(self, call_impl):
+            return method(*args, **kwargs)
+
+    return types.MethodType(call, module)
+
+
+_lending = threading.Lock()
+_borrowers: collections.Counter[int] = collections.Counter()
+
+
+@contextlib.contextmanager
+def _calls_compiled(module: torch.nn.Module, call_impl: CompiledFunction) -> Iterator[None]:
+    """Does what `Module.compile` does, until the last thread that needs it has left."""
+    state, key = vars(module), id(module)
+    with _lending:
+        borrows = key in _borrowers or state.get("_compiled_call_impl") is None
+        if borrows:
+            state["_compiled_call_impl"] = call_impl
+            _borrowers[key] += 1
+    try:
+        yield
+    finally:
+        if borrows:
+            with _lending:
+                _borrowers[key] -= 1
+                if not _borrowers[key]:
+                    del _borrowers[key]
+                    state.pop("_compiled_call_impl", None)
+
+
 class CompiledModule(torch.nn.Module):
     """Shares a module's state, so that its parameters, hooks and keys are the module's own."""
 
-    __slots__ = ("_compiled", "_orig_mod")
+    __slots__ = ("_compiled", "_inner_call", "_orig_mod")
+    _inner_call: CompiledFunction
     _compiled: CompiledFunction
     _orig_mod: torch.nn.Module
 
     def __init__(self, compiled: CompiledFunction) -> None:
         object.__setattr__(self, "_compiled", compiled)
         object.__setattr__(self, "_orig_mod", compiled._target)
+        inner_call = CompiledFunction(self._orig_mod._call_impl, *compiled._settings)
+        object.__setattr__(self, "_inner_call", inner_call)
         object.__setattr__(self, "__dict__", compiled._target.__dict__)
 
     # As properties these leave no frame of their own in a traceback.
@@ -80,7 +125,7 @@ class CompiledModule(torch.nn.Module):
         return self
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._orig_mod, name)
+        return _with_compiled_calls(getattr(self._orig_mod, name), self._inner_call)
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._orig_mod, name, value)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from vkcompile._engine import BREAK_KINDS
-from vkcompile._standins import markers
+from vkcompile._standins import library, markers, pytorch, training
 from vkcompile._standins.registry import Function
 
 
@@ -36,6 +36,19 @@ _INSPECT_TESTS = [
     "_has_code_flag",
     "_signature_is_functionlike",
 ]
+_SIGNATURE_PARTS = [
+    "BoundArguments",
+    "Parameter",
+    "Signature",
+    "_ParameterKind",
+    "_signature_bound_method",
+    "_signature_from_callable",
+    "_signature_from_function",
+    "_signature_get_partial",
+    "get_annotations",
+    "signature",
+    "unwrap",
+]
 
 # A rule names a module, or a function after a colon, and the longest that fits applies. It gives a
 # kind of break, a replacement, or None to trace. Tracing into code that must break anyway would
@@ -48,11 +61,16 @@ _STANDARD_RULES: Rules = {
             "_collections_abc",
             "collections",
             "contextlib",
+            "copy",
+            "copyreg:__newobj__",
             "dataclasses",
             "enum",
             "functools",
             "numbers",
             "operator",
+            "os:_Environ.__getitem__",
+            "os:_createenviron.<locals>",
+            "os:getenv",
             "types",
             "typing:cast",
         ]
@@ -71,7 +89,21 @@ _STANDARD_RULES: Rules = {
         "ClassDefinition",
     ),
     "collections:namedtuple.<locals>": None,
-    **{f"inspect:{name}": None for name in _INSPECT_TESTS},
+    **{f"logging:{owner}{name}": None for owner in ("", "Logger.") for name in library.LOG_CALLS},
+    **dict.fromkeys(
+        [
+            "logging:LoggerAdapter",
+            "logging:getLogger",
+            "logging:Logger.getChild",
+            "logging:Logger.getEffectiveLevel",
+            "logging:Logger.hasHandlers",
+        ]
+    ),
+    **{f"inspect:{name}": None for name in _INSPECT_TESTS + _SIGNATURE_PARTS},
+    "copy:deepcopy": library.deepcopy,
+    "typing:_TypedCacheSpecialForm.__getitem__": library.subscript_type,
+    "typing:_tp_cache.<locals>.decorator.<locals>": library.subscript_type,
+    **dict.fromkeys(["typing:get_args", "typing:get_origin"], library.inspect_type),
     "dataclasses:asdict": "OpaqueCall",
     "dataclasses:astuple": "OpaqueCall",
     "functools:lru_cache": "OpaqueCall",
@@ -84,6 +116,9 @@ _MARKER_RULES: Rules = {
     "step_unsupported": "StepUnsupported",
     "skip_frame": "SkipFrame",
 }
+_SIZE_MARKS = (
+    "mark_dynamic maybe_mark_dynamic mark_static mark_static_address mark_unbacked".split()
+)
 _TORCH_RULES: Rules = {
     "": None,
     **dict.fromkeys(
@@ -124,7 +159,6 @@ _TORCH_RULES: Rules = {
         [
             "_tensor_str",
             "_tensor:Tensor.__repr__",
-            "_tensor:Tensor.__format__",
             "_tensor:Tensor.__array__",
             "_tensor:Tensor.__contains__",
         ],
@@ -132,18 +166,27 @@ _TORCH_RULES: Rules = {
     ),
     **dict.fromkeys(
         [
-            "autograd:backward",
-            "autograd:grad",
             "autograd/function",
             "autograd/functional",
             "autograd/graph",
             "utils/checkpoint",
-            "_tensor:Tensor.backward",
             "_tensor:Tensor.register_hook",
         ],
         "AutogradCall",
     ),
+    **dict.fromkeys(
+        ["autograd:backward", "autograd:grad", "_tensor:Tensor.backward"], training.differentiate
+    ),
+    **dict.fromkeys(
+        ["autograd/function:FunctionCtx", "autograd/function:once_differentiable.<locals>"]
+    ),
+    "autograd/profiler:record_function.__init__": None,
+    "autograd/profiler:record_function.__enter__": training.enter_range,
+    "autograd/profiler:record_function.__exit__": training.exit_range,
+    "fx/experimental/symbolic_shapes:expect_true": None,
+    "utils/checkpoint:checkpoint": training.checkpoint,
     "_compile:_disable_dynamo.<locals>.inner": markers.call_wrapped,
+    **{f"_dynamo/decorators:{name}": markers.ignore_hint for name in _SIZE_MARKS},
     "_dynamo/decorators:error_on_graph_break": markers.make_error_on_graph_break,
     "_dynamo/eval_frame:DisableContext": "Disabled",
     "_dynamo/external_utils:get_nonrecursive_disable_wrapper.<locals>": markers.call_skipped,
@@ -160,7 +203,9 @@ _OWN_RULES: Rules = {
     "_controls": None,
     "_compiled:CompiledFunction.__get__": None,
     "_compiled:CompiledModule": None,
+    "_compiled:_with_compiled_calls": pytorch.keep_method,
     **{f"_controls:{name}": kind for name, kind in _MARKER_RULES.items()},
+    **{f"_size_marks:{name}": markers.ignore_hint for name in _SIZE_MARKS},
     "_controls:is_compiling": markers.is_compiling,
     "_install:cond": markers.cond,
     "_install:_ignore_hint": None,

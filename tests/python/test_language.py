@@ -7,12 +7,12 @@ import pytest
 import torch
 import vkcompile
 from oracle import observed, reasons, report
-from programs import classes, containers, control_flow, functions, modules
+from programs import classes, containers, control_flow, functions, library, modules
 from vkcompile import _engine
 
 PROGRAMS = [
     pytest.param(program, id=name)
-    for module in (functions, classes, containers, control_flow, modules)
+    for module in (functions, classes, containers, control_flow, library, modules)
     for name, program in vars(module).items()
     if inspect.isfunction(program)
     and program.__code__.co_varnames[: program.__code__.co_argcount] == ("x",)

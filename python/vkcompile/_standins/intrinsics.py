@@ -72,6 +72,16 @@ def untraced(kind: int, function: Function, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
+def hand_off(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Ends the segment with no break, for a call that hides no tensor work from the report."""
+    return function(*args, **kwargs)
+
+
+def later(function: Function, first: Any, /, *args: Any) -> None:
+    """Makes a call among the segment's effects. Nothing traced may depend on what it does."""
+    function(first, *args)
+
+
 def guarded(function: Function, *args: Any) -> Any:
     """Calls a function that only reads, among the guards of every run."""
     return function(*args)
@@ -128,6 +138,21 @@ def parts_of(native: Any) -> Any:
     if isinstance(native, (operator.itemgetter, operator.attrgetter)):
         return native.__reduce__()[1]
     return (gc.get_referents(native)[0],)
+
+
+def proxied(proxy: Any) -> Any:
+    """The mapping behind a mappingproxy."""
+    return parts_of(proxy)[0]
+
+
+def identity_in(table: dict[int, Any], value: object) -> int:
+    """`id(value)`, for use only as a key of `table`, all of whose keys are made so."""
+    return id(value)
+
+
+def read_field(owner: object, descriptor: Any) -> Any:
+    """A native attribute that only `write_field` can have changed during the segment."""
+    return descriptor.__get__(owner)
 
 
 def iterate_copy(

@@ -26,7 +26,7 @@ def peculiarities(tensor: torch.Tensor) -> tuple[Any, ...]:
     return tensor.device, tensor.layout, tensor.dtype, tensor.is_nested, tensor.is_neg(), is_wrapped
 
 
-def _any_overrides(values: Any) -> bool:
+def any_overrides(values: Any) -> bool:
     if guarded(_is_mode_active):
         return True
     for value in values:
@@ -45,7 +45,7 @@ def _register_override_test(native: Function, takes_sequence: bool) -> None:
     def test(*args: Any) -> Any:
         return (
             untraced(_UNUSUAL, native, *args)
-            if _any_overrides(args[0] if takes_sequence else args)
+            if any_overrides(args[0] if takes_sequence else args)
             else False
         )
 
@@ -84,3 +84,8 @@ _register_size_method(
     "__radd__",
     lambda self, other: tuple(other) + tuple(self) if isinstance(other, tuple) else NotImplemented,
 )
+
+
+def keep_method(original: Function, method: Any, call_impl: Any) -> Any:
+    """Inside compiled code, a compiled module's method is traced like any other."""
+    return method

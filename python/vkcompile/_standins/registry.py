@@ -13,6 +13,9 @@ type Function = Callable[..., Any]
 
 # Traced in place of the key.
 STANDINS: dict[object, Function] = {}
+# Traced in place of reading and of assigning a native attribute, by its descriptor.
+GETTERS: dict[object, Function] = {}
+SETTERS: dict[object, Function] = {}
 # Called for real when all their arguments are plain data.
 PURE: list[object] = []
 # Always a break, of this kind.
@@ -58,6 +61,7 @@ ATTRIBUTE_BASES = (
     property,
     types.ModuleType,
     types.MethodType,
+    types.MappingProxyType,
     functools.partial,
 )
 

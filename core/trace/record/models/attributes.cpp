@@ -35,6 +35,18 @@ bool overrides_instance(Recorder& r, Value* attribute) {
          r.special(attribute, interned<"__get__">()) != nullptr && is_data_descriptor(r, attribute);
 }
 
+// The stand-in that a table has for a native descriptor's getter or setter, or null.
+Value* accessor(Recorder& r, PyObject* table, PyObject* descriptor, Value* object) {
+  PyObject* standin = PyDict_GetItem(table, descriptor);
+  if (standin == nullptr || !r.is_instance(object, PyDescr_TYPE(descriptor))) return nullptr;
+  if (r.is_instance(object, r.library().tensor_type())) {
+    // A subclass or a function mode would see the stand-in's own reads.
+    if (!is_tensor(r, object)) return nullptr;
+    tensor_id(r, object);
+  }
+  return r.constant(standin);
+}
+
 // `instance` is null when the attribute is read from the class.
 Found describe_binding(Recorder& r, Value* attribute, Value* instance, PyTypeObject* type) {
   const auto as_method = [&] {
@@ -58,7 +70,10 @@ Found describe_binding(Recorder& r, Value* attribute, Value* instance, PyTypeObj
   } else if (PyType_HasFeature(kind, Py_TPFLAGS_METHOD_DESCRIPTOR)) {
     return as_method();
   } else if (is_field_descriptor(kind)) {
-    return {instance != nullptr ? read_descriptor(r, instance, r.pin(attribute)) : attribute};
+    if (instance == nullptr) return {attribute};
+    Value* getter = accessor(r, known<"registry.GETTERS">(), r.pin(attribute), instance);
+    if (getter != nullptr) return {.getter = getter, .arguments = {instance}};
+    return {read_descriptor(r, instance, r.pin(attribute))};
   } else if (kind == &PyProperty_Type) {
     if (instance == nullptr) return {attribute};
     Value* getter = part(interned<"fget">());
@@ -74,7 +89,7 @@ Found describe_binding(Recorder& r, Value* attribute, Value* instance, PyTypeObj
 }
 
 Found find_on_instance(Recorder& r, Value* object, PyObject* name) {
-  PyTypeObject* type = r.type_of(object);
+  PyTypeObject* type = r.kind_of(object);
   Value* attribute = r.lookup(type, name);
   if (!overrides_instance(r, attribute) && has_instance_dict(type) &&
       (object->is_real() || object->attributes != nullptr)) {
@@ -209,6 +224,8 @@ Value* assign_on_type(Recorder& r, Args args) {
       r.lookup(Py_TYPE(type), name) != nullptr) {
     return nullptr;
   }
+  // What has been read through the class's `__dict__` would be out of date.
+  if (r.find_canonical(checked(PyType_GetDict(type)).ptr()) != nullptr) throw Cut{};
   r.assign_in_type(type, name, args[2]);
   return r.none();
 }
@@ -259,6 +276,8 @@ void add_attribute_models(ModelTable& table) {
   for (PyTypeObject* type : {&PyMemberDescr_Type, &PyGetSetDescr_Type}) {
     const auto write = [](Recorder& r, Args args) -> Value* {
       if (!args.between(2, 3)) return nullptr;
+      Value* setter = accessor(r, known<"registry.SETTERS">(), r.pin(args[0]), args[1]);
+      if (setter != nullptr && args.size() == 3) return call(r, setter, args.rest());
       write_descriptor(r, args[1], r.pin(args[0]),
                        args.size() == 3 ? args[2] : r.constant(absent()));
       return r.none();

@@ -385,6 +385,7 @@ Value* tuple_subclass(Recorder& r, PyTypeObject* type, Value* items) {
 
 Value* will_change(Recorder& r, Value* container) {
   container = r.canonical(container);
+  r.require_own(container);
   if (container->lent) throw Cut{};
   if (const auto open = r.open_iterators.find(container); open != r.open_iterators.end()) {
     for (Value* iterator : open->second) {

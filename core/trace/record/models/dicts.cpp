@@ -67,6 +67,7 @@ PyObject* written_entries(Recorder& r, Value* dict) {
 void write_entry(Recorder& r, std::vector<Value*> arguments) {
   Value* dict = arguments[0] = r.canonical(arguments[0]);
   Value* key = arguments[1];
+  r.require_own(dict, key);
   const bool storing = arguments.size() == 3;
   const nb::object shadowed = dict->shadow.is_valid() ? shadow_key(r, key) : nb::object();
   if (Value* real = dict->is_real() ? real_key(r, key) : nullptr) {

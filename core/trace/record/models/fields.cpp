@@ -35,6 +35,8 @@ Value* initial_field(Recorder& r, Value* object, PyObject* descriptor) {
     Value* annotations = r.container(&PyDict_Type);
     set_field(r, object, descriptor, annotations);
     return annotations;
+  } else if (object->tensor && PyDescr_NAME(descriptor) == interned<"grad">()) {
+    return r.none();
   } else if (object->shadow.is_valid() && PyDescr_NAME(descriptor) == interned<"maxlen">()) {
     return r.constant(object->shadow.attr("maxlen").ptr());
   }
@@ -54,7 +56,7 @@ bool accepts(Recorder& r, PyObject* descriptor, Value* value) {
            (member->type == Py_T_OBJECT_EX || !r.is(value, absent()));
   }
   PyObject* types = PyDict_GetItem(known<"registry.ASSIGNABLE">(), descriptor);
-  return types != nullptr && PyObject_IsSubclass(as_object(r.type_of(value)), types) == 1;
+  return types != nullptr && PyObject_IsSubclass(as_object(r.kind_of(value)), types) == 1;
 }
 
 }  // namespace
@@ -72,6 +74,7 @@ Value* field(Recorder& r, Value* object, PyObject* descriptor) {
 
 void set_field(Recorder& r, Value* object, PyObject* descriptor, Value* value) {
   object = r.canonical(object);
+  r.require_own(object);
   const Field assigned{PyDescr_NAME(descriptor), value, descriptor};
   const auto found = std::ranges::find(object->fields, assigned.name, &Field::name);
   if (found != object->fields.end()) {
@@ -93,6 +96,7 @@ Value* attributes_of(Recorder& r, Value* object) {
     object->attributes = r.container(&PyDict_Type);
     object->attributes->maker = r.constant(known<"intrinsics.instance_dict">());
     object->attributes->parts = {object};
+    object->attributes->branch = object->branch;
   }
   return object->attributes;
 }
@@ -102,7 +106,7 @@ Value* read_descriptor(Recorder& r, Value* object, PyObject* descriptor) {
   PyTypeObject* owner = PyDescr_TYPE(descriptor);
   if (!r.is_instance(object, owner)) leave_error_to_cpython("a descriptor got the wrong object");
   if (owner == &PyBaseObject_Type && name == interned<"__class__">()) {
-    return r.constant(r.type_of(object));
+    return r.constant(r.kind_of(object));
   }
   if (name == interned<"__dict__">() && has_instance_dict(owner) &&
       !r.is_instance(object, &PyType_Type)) {

@@ -175,7 +175,8 @@ Value* call_function(Recorder& r, Value* function, Args args) {
   std::vector<Value*> slots(code.stack_base());
   const std::span<Value*> locals = std::span(slots).subspan(kFirstLocal);
   if (!ArgumentBinder(r, function, code, locals).bind(args)) {
-    leave_error_to_cpython(std::format("the arguments do not fit {}()", name()));
+    throw ArgumentsDoNotFit{
+        {BreakKind::OperationRaises, std::format("the arguments do not fit {}()", name())}, &code};
   }
   for (int i = 0; i < code.free_count; ++i) {
     locals.last(code.free_count)[i] = r.item(field<"__closure__">(r, function), i);

@@ -42,6 +42,35 @@ Value* guarded(Recorder& r, Args args) {
   leave_error_to_cpython(std::format("{}() raises", callable_name(args[0]->ptr())));
 }
 
+Value* parts_of(Recorder& r, Args args) {
+  if (!args[0]->is_real()) return r.tuple(args[0]->parts);
+  return r.compute(known<"intrinsics.parts_of">(), {args[0]});
+}
+
+// The mapping behind a mappingproxy, which may be a class's own dict.
+Value* proxied(Recorder& r, Args args) {
+  const auto assigns_in_type = [](const Effect& effect) {
+    return effect.callee->ptr() == find_in_type(&PyType_Type, interned<"__setattr__">());
+  };
+  if (args[0]->is_real() && std::ranges::any_of(r.effects(), assigns_in_type)) throw Cut{};
+  return r.item(parts_of(r, args), 0);
+}
+
+// A new dict can take a token in place of an address, which a new object does not have yet and a
+// real one would have to keep. It becomes the address if the dict is ever built.
+Value* identity_in(Recorder& r, Args args) {
+  if (args[0]->is_real() && args[1]->is_real()) return r.compute(known<"id">(), {args[1]});
+  r.type_of(args[1]);
+  r.identity_key(args[1]);
+  Value* object = r.canonical(args[1]);
+  PyObject* name = interned<"<identity>">();
+  const auto found = std::ranges::find(object->fields, name, &Field::name);
+  if (found != object->fields.end()) return found->value;
+  Value* token = r.make(&PyBaseObject_Type, r.constant(known<"id">()), {object});
+  object->fields.push_back({name, token});
+  return token;
+}
+
 }  // namespace
 
 Value* error_on_break(Recorder& r) {
@@ -51,6 +80,12 @@ Value* error_on_break(Recorder& r) {
 
 void add_intrinsic_models(ModelTable& table) {
   table.add("intrinsics.untraced", untraced);
+  table.add("intrinsics.hand_off",
+            [](Recorder& /*r*/, Args /*args*/) -> Value* { throw Handoff{}; });
+  table.add("intrinsics.later", [](Recorder& r, Args args) {
+    r.add_effect(args[0], {args.all.begin() + 1, args.all.end()});
+    return r.none();
+  });
   table.add("intrinsics.guarded", guarded);
   table.add("intrinsics.settle", [](Recorder& r, Args args) {
     if (r.canonical(args[0])->mutated) throw Cut{};
@@ -59,7 +94,7 @@ void add_intrinsic_models(ModelTable& table) {
   table.add("intrinsics.is_plain",
             [](Recorder& r, Args args) { return r.boolean(is_plain(r, args[0])); });
   table.add("intrinsics.exact_type",
-            [](Recorder& r, Args args) { return r.constant(r.type_of(args[0])); });
+            [](Recorder& r, Args args) { return r.constant(r.kind_of(args[0])); });
   table.add("intrinsics.special", [](Recorder& r, Args args) {
     Value* found = r.special(args[0], r.pin(args[1]));
     return found != nullptr ? found : r.constant(known<"intrinsics.ABSENT">());
@@ -70,11 +105,11 @@ void add_intrinsic_models(ModelTable& table) {
     return r.boolean(r.is_subtype(as_type(r.pin(args[0])), as_type(r.pin(args[1]))));
   });
   table.add("intrinsics.bind",
-            [](Recorder& r, Args args) { return bind(r, args[0], args[1], r.type_of(args[1])); });
+            [](Recorder& r, Args args) { return bind(r, args[0], args[1], r.kind_of(args[1])); });
   table.add("intrinsics.call_special",
             [](Recorder& r, Args args) { return call_special(r, args[0], args.rest()); });
   table.add("intrinsics.type_name", [](Recorder& r, Args args) {
-    PyTypeObject* type = r.type_of(args[0]);
+    PyTypeObject* type = r.kind_of(args[0]);
     r.pin(field(r, r.constant(type), find_in_type(&PyType_Type, interned<"__name__">())));
     return r.constant(nb::str(type->tp_name).ptr());
   });
@@ -82,9 +117,14 @@ void add_intrinsic_models(ModelTable& table) {
     return r.compute(known<"intrinsics.in_try">(),
                      {r.constant(r.pin(args[0])), r.constant(r.pin(args[1]))});
   });
-  table.add("intrinsics.parts_of", [](Recorder& r, Args args) {
-    return args[0]->is_real() ? r.compute(known<"intrinsics.parts_of">(), {args[0]})
-                              : r.tuple(args[0]->parts);
+  table.add("intrinsics.parts_of", parts_of);
+  table.add("intrinsics.proxied", proxied);
+  table.add("intrinsics.identity_in", identity_in);
+  table.add("intrinsics.read_field",
+            [](Recorder& r, Args args) { return field(r, args[0], r.pin(args[1])); });
+  table.add("intrinsics.write_field", [](Recorder& r, Args args) {
+    set_field(r, args[0], r.pin(args[1]), args[2]);
+    return r.none();
   });
   table.add("intrinsics.fresh_iterator", fresh_iterator);
   table.add("intrinsics.called_by_user",

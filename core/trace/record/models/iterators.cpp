@@ -77,6 +77,7 @@ Value* advance(Recorder& r, Value* iterator) {
   iterator = r.canonical(iterator);
   Cursor& cursor = cursor_of(r, iterator);
   if (cursor.exhausted) return nullptr;
+  r.require_own(iterator);
   Value* item = sequence_item(r, cursor.items, cursor.position);
   if (iterator->is_real()) {
     iterator->mutated = true;

@@ -83,7 +83,7 @@ std::optional<bool> derives(Recorder& r, PyTypeObject* type, Value* classes, PyO
 
 Value* is_instance(Recorder& r, Args args) {
   if (!args.exactly(2)) return nullptr;
-  PyTypeObject* type = r.type_of(args[0]);
+  PyTypeObject* type = r.kind_of(args[0]);
   const std::optional<bool> answer = derives(r, type, args[1], interned<"__instancecheck__">());
   if (!answer || (!*answer && overrides(r, type, interned<"__class__">()))) return nullptr;
   return r.boolean(*answer);
@@ -131,6 +131,38 @@ Value* assemble(Recorder& r, Args args) {
     PyObject* name = PyTuple_GET_ITEM(args.keywords, i - args.size());
     object->fields.insert(object->fields.begin(), {name, args[i]});
   }
+  return object;
+}
+
+// Whether a frame has the real object in a variable, a cell, a dict or an object's attribute.
+bool is_held(Recorder& r, Value* object) {
+  const auto is_it = [&](Value* value) {
+    return value != nullptr && value->ptr() == object->ptr() && r.same(value, object);
+  };
+  const auto has_it = [&](Value* holder) {
+    if (is_it(holder)) return true;
+    PyTypeObject* type = holder->is_real() ? Py_TYPE(holder->ptr()) : holder->type;
+    if (type == &PyCell_Type) return is_it(field<"cell_contents">(r, holder));
+    const bool is_dict = type == &PyDict_Type;
+    if (!holder->is_real() || PyType_Check(holder->ptr()) || !(is_dict || has_instance_dict(type)))
+      return false;
+    const nb::object entries =
+        is_dict ? holder->object : checked(read(Step::InstanceDict, holder->ptr(), nullptr));
+    for (auto [key, value] : nb::borrow<nb::dict>(entries)) {
+      if (value.ptr() != object->ptr() || !PyUnicode_CheckExact(key.ptr())) continue;
+      r.type_of(holder);
+      return is_it(dict_get(r, is_dict ? holder : attributes_of(r, holder), r.constant(key.ptr())));
+    }
+    return false;
+  };
+  return std::ranges::any_of(r.stack().slots, has_it);
+}
+
+// The object may have lost its last reference earlier in the segment, so one has to be found.
+Value* follow_weak_reference(Recorder& r, Args args) {
+  if (!args.exactly(1) || !args[0]->is_real()) return nullptr;
+  Value* object = r.try_compute(known<"library.follow">(), args, true);
+  if (r.segment().steps > 0 && !r.is(object, Py_None) && !is_held(r, object)) throw Cut{};
   return object;
 }
 
@@ -211,12 +243,13 @@ void add_object_models(ModelTable& table) {
   table.add("slice", make_slice);
   table.add("super", make_super);
   table.add("intrinsics.assemble", assemble);
+  table.add("library.follow", follow_weak_reference);
   table.add(&PyType_Type, "__call__",
             [](Recorder& r, Args args) { return call_type(r, args[0], args.rest()); });
   table.add("type", [](Recorder& r, Args args) -> Value* {
     if (!args.exactly(1)) throw Break{BreakKind::ClassDefinition, "call to type() to make a class"};
     Value* imitated = r.special(args[0], interned<"_imitates">());
-    return imitated != nullptr ? imitated : r.constant(r.type_of(args[0]));
+    return imitated != nullptr ? imitated : r.constant(r.kind_of(args[0]));
   });
   table.add("id", [](Recorder& r, Args args) {
     return args.exactly(1) && args[0]->is_real() ? r.compute(known<"id">(), {args[0]}) : nullptr;
