@@ -47,19 +47,15 @@ ScheduledKernel by_squares(const FusedKernel& kernel, const Variables& order, in
   }
   const Sym count = element_count(grid);
   KernelWriter writer("transpose", group_size(profile), kernel, profile);
-  ir::Builder& b = writer.builder();
-  return writer.for_each_group(ceil_div(count, b.workgroup_size()), [&](ir::Value group) {
-    const ir::Value invocation = group * b.workgroup_size() + b.local_id();
-    b.when(invocation < writer.value(count), [&] {
-      const Coordinates square = unflatten(writer.index(invocation, count), grid);
-      std::vector<Point> points(size_t{kWidth} * kWidth, writer.origin());
-      for (int i = 0; Point& point : points) {
-        for (size_t axis = 0; axis < order.size(); ++axis) point[order[axis]] = square[axis];
-        point[read_along] = point[read_along] * kWidth + i / kWidth;
-        point[order.back()] = point[order.back()] * kWidth + i++ % kWidth;
-      }
-      writer.write(points);
-    });
+  return writer.for_each_invocation(count, [&](const Index& invocation) {
+    const Coordinates square = unflatten(invocation, grid);
+    std::vector<Point> points(size_t{kWidth} * kWidth, writer.origin());
+    for (int i = 0; Point& point : points) {
+      for (size_t axis = 0; axis < order.size(); ++axis) point[order[axis]] = square[axis];
+      point[read_along] = point[read_along] * kWidth + i / kWidth;
+      point[order.back()] = point[order.back()] * kWidth + i++ % kWidth;
+    }
+    writer.write(points);
   });
 }
 
@@ -67,13 +63,13 @@ ScheduledKernel by_squares(const FusedKernel& kernel, const Variables& order, in
 
 ScheduledKernel schedule(const FusedKernel& kernel, const loops::Elementwise& loops,
                          const DeviceProfile& profile) {
-  const Variables order = in_memory_order(loops.all, kernel.write.offset);
+  const Variables order = in_memory_order(loops.all, kernel.writes[0].offset);
   if (kernel.count(order).hint() < kSmallestVectorized)
     return by_vectors(kernel, order, 1, profile);
 
   // A square holds the expression sixteen times.
   constexpr size_t most_exprs_in_square = 8;
-  const Index read = kernel.main_read(kernel.write.value);
+  const Index read = kernel.main_read(kernel.writes[0].value);
   const int read_along = in_memory_order(order, read).back();
   if (kernel.exprs.size() <= most_exprs_in_square && stride_along(read, read_along) == 1 &&
       stride_along(read, order.back()) > 1 && divide_exactly(kernel.extents[read_along], kWidth) &&

@@ -34,6 +34,12 @@ auto* index_of(Operation& operation) {
 
 }  // namespace
 
+BinaryOp binary_form(ReduceOp op) {
+  constexpr BinaryOp ops[] = {BinaryOp::Add, BinaryOp::Mul, BinaryOp::Min,
+                              BinaryOp::Max, BinaryOp::Min, BinaryOp::Max};
+  return ops[static_cast<int>(op)];
+}
+
 Index* Expr::index() { return index_of(operation); }
 const Index* Expr::index() const { return index_of(operation); }
 
@@ -96,6 +102,15 @@ static void add_to_key(ContentKey& key, const Expr& node) {
   key.add(node.operation, node.dtype, node.inputs);
 }
 
+static void add_to_key(ContentKey& key, const FusedKernel::Buffer& buffer) {
+  key.add(buffer.dtype, buffer.windows);
+}
+
+static void add_to_key(ContentKey& key, const Write& write) {
+  key.add(write.buffer, write.offset, write.value, write.condition.value_or(-1), write.keep_largest,
+          prim::Scatter{write.combine});
+}
+
 namespace expr {
 static void add_to_key(ContentKey& key, const Read& e) { key.add(e.buffer, e.offset); }
 static void add_to_key(ContentKey& key, const Position& e) { key.add(e.index); }
@@ -109,14 +124,18 @@ static void add_to_key(ContentKey& key, const Rows& l) { key.add(l.rows, l.colum
 static void add_to_key(ContentKey& key, const Contraction& l) {
   key.add(l.batch, l.rows, l.columns, l.depth, l.dot);
 }
+static void add_to_key(ContentKey& key, const Scan& l) { key.add(l.rows, l.columns, l.op); }
+static void add_to_key(ContentKey& key, const InOrder& l) {
+  key.add(l.owners, l.steps, l.first_step);
+}
+static void add_to_key(ContentKey& key, const Sort& l) {
+  key.add(l.all, l.column, l.key, l.descending, l.sorted);
+}
 }  // namespace loops
 
 std::string content_key(const FusedKernel& kernel) {
-  const Write& write = kernel.write;
   ContentKey key;
-  key.add(kernel.extents, kernel.buffers, kernel.exprs, kernel.loops);
-  key.add(write.buffer, write.offset, write.value, write.condition.value_or(-1),
-          write.keep_largest);
+  key.add(kernel.extents, kernel.buffers, kernel.exprs, kernel.writes, kernel.loops);
   return key.take();
 }
 

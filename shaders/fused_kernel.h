@@ -9,7 +9,7 @@
 #include "core/graph/graph.h"
 #include "shaders/index.h"
 
-// What one kernel computes, apart from how: a scalar expression over loop variables, and a write.
+// What one kernel computes, apart from how: a scalar expression over loop variables, and writes.
 namespace vkc {
 
 using ExprId = int;
@@ -49,12 +49,18 @@ struct Expr {
 
 struct Write {
   int buffer = 0;
+  DType dtype = DType::F32;
   Index offset;
   ExprId value = 0;
   std::optional<ExprId> condition;
   // Of the int32 values written to one place, and the one already there, the largest stays.
   bool keep_largest = false;
+  // The value is combined with the one already there, which no other invocation may touch.
+  std::optional<ReduceOp> combine;
 };
+
+// The op that combines two partial results.
+BinaryOp binary_form(ReduceOp op);
 
 // Each form writes once for every value of its variables, those of sums and reductions aside.
 namespace loops {
@@ -71,15 +77,43 @@ struct Contraction {
   Variables batch, rows, columns, depth;
   ExprId dot;
 };
+// What is written is the value combined with all before it along `columns`.
+struct Scan {
+  Variables rows, columns;
+  ReduceOp op;
+};
+// The writes for one value of `owners` happen in order, for up to `kMaxRowLength` of the `steps`.
+struct InOrder {
+  Variables owners, steps;
+  int64_t first_step = 0;
+};
+// Along `column`, runs of `sorted` elements are in the order of `key`. Values are written at their
+// places in runs twice as long or, from runs of 1, in runs of `kSortedByFirstPass`.
+struct Sort {
+  Variables all;
+  int column;
+  ExprId key;
+  bool descending;
+  int64_t sorted;
+};
 }  // namespace loops
+
+using Loops = std::variant<loops::Elementwise, loops::Rows, loops::Contraction, loops::Scan,
+                           loops::InOrder, loops::Sort>;
 
 // Every extent is at least 1.
 struct FusedKernel {
+  struct Buffer {
+    DType dtype;
+    int windows;  // the bindings that it takes
+  };
+
   Shape extents;
-  std::vector<DType> buffers;
+  std::vector<Buffer> buffers;
   std::vector<Expr> exprs;
-  Write write;
-  std::variant<loops::Elementwise, loops::Rows, loops::Contraction> loops;
+  // All reads for one element come before its writes. The first write guides the schedule.
+  std::vector<Write> writes;
+  Loops loops;
 
   Shape shape(const Variables& variables) const;
   Sym count(const Variables& variables) const { return element_count(shape(variables)); }

@@ -100,9 +100,8 @@ class KernelWriter::Batch {
   Values load(const expr::Read& read) {
     Values results(points_.size());
     for (const Run& run : find_runs(offsets(read.offset))) {
-      const Values loaded =
-          writer_.builder_.load_vector(writer_.buffers_[read.buffer], writer_.value(run.start),
-                                       static_cast<int>(run.users.size()));
+      const Values loaded = writer_.buffers_[read.buffer].load(writer_.value(run.start),
+                                                               static_cast<int>(run.users.size()));
       for (size_t i = 0; i < loaded.size(); ++i) {
         for (const size_t user : run.users[i]) results[user] = loaded[i];
       }
@@ -146,7 +145,9 @@ KernelWriter::KernelWriter(const std::string& name, uint32_t workgroup_size,
       profile_(profile),
       builder_(name, workgroup_size, profile),
       provided_(kernel.exprs.size()) {
-  for (const DType dtype : kernel.buffers) buffers_.push_back(builder_.buffer(dtype));
+  for (const auto [dtype, windows] : kernel.buffers) {
+    buffers_.emplace_back(builder_, dtype, windows, profile);
+  }
 }
 
 ScheduledKernel KernelWriter::for_each_group(Sym count, const std::function<void(Value)>& body) {
@@ -158,6 +159,14 @@ ScheduledKernel KernelWriter::for_each_group(Sym count, const std::function<void
     builder_.when(group < value(count), [&] { body(group); });
   }
   return {builder_.finish(), std::move(parameters_), count};
+}
+
+ScheduledKernel KernelWriter::for_each_invocation(Sym count,
+                                                  const std::function<void(const Index&)>& body) {
+  return for_each_group(ceil_div(count, builder_.workgroup_size()), [&](Value group) {
+    const Value invocation = group * builder_.workgroup_size() + builder_.local_id();
+    builder_.when(invocation < value(count), [&] { body(index(invocation, count)); });
+  });
 }
 
 void KernelWriter::loop(Sym begin, Sym end, const std::function<void(const Index&)>& body,
@@ -256,24 +265,38 @@ Values KernelWriter::evaluate(ExprId id, std::span<const Point> points) {
 }
 
 void KernelWriter::write(std::span<const Point> points) {
-  const Write& target = kernel_.write;
-  const ir::BufferRef buffer = buffers_[target.buffer];
   Batch batch(*this, points);
-  const Values values = batch[target.value];
-  const std::vector<Index> offsets = batch.offsets(target.offset);
-  const Values wanted =
-      target.condition ? batch[*target.condition] : Values(points.size(), builder_.boolean(true));
+  std::vector<std::vector<Index>> offsets;
+  for (const Write& write : kernel_.writes) {
+    batch[write.value];
+    if (write.condition) batch[*write.condition];
+    offsets.push_back(batch.offsets(write.offset));
+  }
+  const Values always(points.size(), builder_.boolean(true));
+  for (size_t i = 0; const Write& write : kernel_.writes) {
+    store(write, offsets[i++], batch[write.value],
+          write.condition ? batch[*write.condition] : always);
+  }
+}
 
+void KernelWriter::store(const Write& write, const std::vector<Index>& offsets,
+                         const Values& values, const Values& wanted) {
+  const WindowedBuffer& buffer = buffers_[write.buffer];
+  const auto put = [&](const Index& start, Values elements) {
+    const Value at = value(start);
+    if (write.keep_largest) return buffer.atomic_max(at, elements[0]);
+    if (write.combine) {
+      const Values before = buffer.load(at, static_cast<int>(elements.size()));
+      for (size_t i = 0; i < elements.size(); ++i) {
+        elements[i] = ir::binary(binary_form(*write.combine), before[i], elements[i]);
+      }
+    }
+    buffer.store(at, elements);
+  };
   const auto differs = [&](Value condition) { return condition.id() != wanted[0].id(); };
-  if (target.keep_largest || std::ranges::any_of(wanted, differs)) {
-    for (size_t i = 0; i < points.size(); ++i) {
-      builder_.when(wanted[i], [&] {
-        if (target.keep_largest) {
-          builder_.atomic_max(buffer, value(offsets[i]), values[i]);
-        } else {
-          builder_.store(buffer, value(offsets[i]), values[i]);
-        }
-      });
+  if (write.keep_largest || std::ranges::any_of(wanted, differs)) {
+    for (size_t i = 0; i < offsets.size(); ++i) {
+      builder_.when(wanted[i], [&] { put(offsets[i], {values[i]}); });
     }
     return;
   }
@@ -281,7 +304,7 @@ void KernelWriter::write(std::span<const Point> points) {
     for (const Run& run : find_runs(offsets)) {
       Values elements;
       for (const auto& users : run.users) elements.push_back(values[users.back()]);
-      builder_.store_vector(buffer, value(run.start), elements);
+      put(run.start, std::move(elements));
     }
   });
 }

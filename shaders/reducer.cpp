@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "shaders/fused_kernel.h"
+
 namespace vkc {
 
 using ir::Type;
@@ -17,16 +19,10 @@ Reducer::Reducer(ir::Builder& builder, ReduceOp op, DType dtype)
   if (op == ReduceOp::Sum && is_floating(dtype)) lost_ = builder.variable(identity());
 }
 
-BinaryOp Reducer::binary_op() const {
-  constexpr BinaryOp ops[] = {BinaryOp::Add, BinaryOp::Mul, BinaryOp::Min,
-                              BinaryOp::Max, BinaryOp::Min, BinaryOp::Max};
-  return ops[static_cast<int>(op_)];
-}
-
 Value Reducer::identity() const {
   if (op_ == ReduceOp::Sum) return builder_.constant(type_, 0);
   if (op_ == ReduceOp::Product) return builder_.constant(type_, 1);
-  const bool highest = binary_op() == BinaryOp::Min;
+  const bool highest = binary_form(op_) == BinaryOp::Min;
   if (ir::is_float(type_)) {
     constexpr double infinity = std::numeric_limits<double>::infinity();
     return builder_.constant(type_, highest ? infinity : -infinity);
@@ -40,7 +36,7 @@ Partial Reducer::element(Value value, Value position) const {
 }
 
 Partial Reducer::combine(const Partial& a, const Partial& b) const {
-  if (!finds_position()) return {ir::binary(binary_op(), a.value, b.value), {}};
+  if (!finds_position()) return {ir::binary(binary_form(op_), a.value, b.value), {}};
   Value better = op_ == ReduceOp::ArgMin ? b.value < a.value : a.value < b.value;
   Value tied = a.value == b.value;
   if (ir::is_float(type_)) {
@@ -55,7 +51,7 @@ Partial Reducer::combine(const Partial& a, const Partial& b) const {
 }
 
 Partial Reducer::across_subgroup(Partial partial) const {
-  if (!finds_position()) return {builder_.subgroup_reduce(binary_op(), partial.value), {}};
+  if (!finds_position()) return {builder_.subgroup_reduce(binary_form(op_), partial.value), {}};
   for (uint32_t mask = 1; mask < builder_.features().subgroup_size; mask *= 2) {
     partial = combine(partial, {builder_.shuffle_xor(partial.value, mask),
                                 builder_.shuffle_xor(partial.position, mask)});

@@ -30,7 +30,6 @@ class Reducer {
 
  private:
   ir::Value identity() const;
-  BinaryOp binary_op() const;
 
   ir::Builder& builder_;
   ReduceOp op_;

@@ -68,9 +68,9 @@ class RowKernel {
       const Value row = group * layout_.rows() + row_in_group_;
       row_ = writer_.moved(writer_.origin(), rows_, writer_.clamped(row, row_count));
       for (const ExprId id : loops_.reductions) reduce(id);
-      hoist(kernel_.write.value);
+      for (const Write& write : kernel_.writes) hoist(write.value);
       b_.when(row < writer_.value(row_count), [&] {
-        sweep(in_memory_order(loops_.columns, kernel_.write.offset),
+        sweep(in_memory_order(loops_.columns, kernel_.writes[0].offset),
               [&](const std::vector<Point>& points, const Index&) { writer_.write(points); });
       });
     });

@@ -16,6 +16,8 @@ constexpr int64_t kMaxRowLength = 32768;
 constexpr size_t kMaxReductionsInRow = 4;
 constexpr int64_t kMaxContractionDepth = 32768;
 
+constexpr int64_t kSortedByFirstPass = 32;
+
 // Half of what turns a division by `divisor` into a multiplication and a shift.
 struct Reciprocal {
   Sym divisor;
@@ -25,8 +27,8 @@ struct Reciprocal {
 using Parameter = std::variant<Sym, Real, Reciprocal>;
 Argument value_in(Bindings& bindings, const Parameter& parameter);
 
-// Its buffers are those of the fused kernel. The groups may be spread over the first two axes of
-// the grid, with some to spare.
+// Its buffers are the windows of the fused kernel's. The groups may be spread over the first two
+// axes of the grid, with some to spare.
 struct ScheduledKernel {
   ir::Kernel code;
   std::vector<Parameter> parameters;
@@ -44,6 +46,12 @@ ScheduledKernel schedule(const FusedKernel& kernel, const loops::Elementwise& lo
 ScheduledKernel schedule(const FusedKernel& kernel, const loops::Rows& loops,
                          const DeviceProfile& profile);
 ScheduledKernel schedule(const FusedKernel& kernel, const loops::Contraction& loops,
+                         const DeviceProfile& profile);
+ScheduledKernel schedule(const FusedKernel& kernel, const loops::Scan& loops,
+                         const DeviceProfile& profile);
+ScheduledKernel schedule(const FusedKernel& kernel, const loops::InOrder& loops,
+                         const DeviceProfile& profile);
+ScheduledKernel schedule(const FusedKernel& kernel, const loops::Sort& loops,
                          const DeviceProfile& profile);
 
 }  // namespace vkc

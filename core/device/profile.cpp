@@ -42,7 +42,7 @@ DeviceProfile DeviceOverrides::apply(DeviceProfile profile) const {
     lowest.max_buffers = std::min(lowest.max_buffers, profile.max_buffers);
     profile = lowest;
   }
-  if (small) profile.max_binding_bytes = 16384;
+  if (small) profile.max_binding_bytes = 4096;
   profile.hardware |= gpu;
   profile.paired_access &= !gpu;
   return profile;

@@ -28,7 +28,7 @@ struct DeviceOverrides {
   bool gpu = false;      // ask for the GPU schedules
   bool minimal = false;  // no optional feature but int64, and the lowest limits
   bool staging = false;  // reach host memory only by transfers, as a discrete GPU does
-  bool small = false;    // bindings of 16 KiB, so that small tensors need several
+  bool small = false;    // bindings of 4 KiB, so that small tensors need several
 
   // From a comma-separated list of the names above. Throws std::invalid_argument on any other.
   static DeviceOverrides parse(std::string_view list);

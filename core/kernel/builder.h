@@ -40,10 +40,8 @@ class Builder;
 // The type that a DType is loaded as: narrow floats as F32, narrow integers as I32.
 Type value_type(DType dtype);
 
-// Whether kernels can hold `dtype`, and apply an op to it. Sin, Cos, Erf and Pow have no f64 form.
+// Whether kernels can hold `dtype`.
 bool supports(const KernelFeatures& features, DType dtype);
-bool supports(const KernelFeatures& features, UnaryOp op, DType dtype);
-bool supports(const KernelFeatures& features, BinaryOp op, DType dtype);
 
 // A scalar in a kernel. A C++ number converts to a literal, which takes the type of the value that
 // it meets; on its own an integer literal is u32, and a real one f32.

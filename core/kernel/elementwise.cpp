@@ -80,15 +80,6 @@ bool supports(const KernelFeatures& features, DType dtype) {
   return dtype != DType::I64 || features.int64;
 }
 
-bool supports(const KernelFeatures& features, UnaryOp op, DType dtype) {
-  const bool f32_only = op == UnaryOp::Sin || op == UnaryOp::Cos || op == UnaryOp::Erf;
-  return supports(features, dtype) && !(f32_only && dtype == DType::F64);
-}
-
-bool supports(const KernelFeatures& features, BinaryOp op, DType dtype) {
-  return supports(features, dtype) && !(op == BinaryOp::Pow && dtype == DType::F64);
-}
-
 Value unary(UnaryOp op, Value x) {
   require(x.builder(), "an operation has only literals");
   return is_float(x.type()) ? unary_on_float(op, x) : unary_on_integer(op, x);

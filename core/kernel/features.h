@@ -10,7 +10,6 @@ struct KernelFeatures {
   // a multiple of it is made of full subgroups.
   uint32_t subgroup_size = 0;
   bool int64 = false;
-  // Arithmetic only: see `ir::supports` for the ops that have no f64 form.
   bool float64 = false;
   bool storage8 = false;
   bool storage16 = false;

@@ -41,7 +41,9 @@ bool is_commutative(Op op) {
 Value fold_with_constant(Builder& builder, Op op, Value x, Value constant) {
   const int64_t number = constant.known().value_or(0);
   const Type type = x.type();
-  const bool all_ones = number == (type == Type::Bool ? 1 : type == Type::U32 ? UINT32_MAX : -1);
+  const bool all_ones = number == (type == Type::Bool  ? 1
+                                   : type == Type::U32 ? int64_t{UINT32_MAX}
+                                                       : -1);
   const bool unsigned_power = type == Type::U32 && std::has_single_bit(uint64_t(number));
   switch (op) {
     case Op::Sub: return x + -constant;

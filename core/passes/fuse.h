@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "core/device/profile.h"
@@ -16,12 +17,15 @@ struct FusedGraph {
     std::vector<int> storages;  // one for each of the kernel's buffers
     int stage;
 
-    int written() const { return storages[kernel.write.buffer]; }
+    bool writes(int storage) const {
+      return std::ranges::any_of(
+          kernel.writes, [&](const Write& write) { return storages[write.buffer] == storage; });
+    }
   };
 
   std::vector<Step> steps;  // in an order in which they can run
   int flag;
-  Shape intermediate_bytes;
+  Shape storage_bytes;
 };
 
 // `graph` must come from `simplify`.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/passes/limits.h"
 #include "shaders/schedule.h"
 
 namespace vkc {
@@ -13,8 +14,7 @@ using Kind = Index::Atom::Kind;
 // These bound a kernel's code, and with it the time that a driver takes to compile it.
 constexpr int kMaxCost = 160;
 constexpr int kMaxIndexComplexity = 48;
-// Every kernel keeps bindings for its write and for the flag of the checks.
-constexpr size_t kReservedBuffers = 2;
+constexpr size_t kMaxSources = 14;
 
 bool same_coordinates(const Coordinates& a, const Coordinates& b) {
   return std::ranges::equal(a, b, [](const Index& x, const Index& y) { return same(x, y); });
@@ -48,6 +48,25 @@ ExprId KernelDraft::add(Expr node) {
 ExprId KernelDraft::add_read(int storage, DType dtype, Index offset) {
   storages_read_.insert(storage);
   return add({expr::Read{storage, std::move(offset)}, dtype});
+}
+
+Write& KernelDraft::add_write(const Layout& layout, DType dtype, ExprId value) {
+  return kernel_.writes.emplace_back(Write{layout.storage, dtype, layout.offset(root_), value});
+}
+
+bool KernelDraft::can_write(const Layout& layout, NodeId node) const {
+  return count_bindings({&node, 1}) + size_t{3} * windows_of(layout.storage) <=
+         context_.profile.max_buffers;
+}
+
+std::pair<Variables, Variables> KernelDraft::split_root(const std::vector<int>& axes) const {
+  Variables others, chosen;
+  for (int axis = 0; axis < std::ssize(root_); ++axis) {
+    for_each_leaf(root_[axis], [&](const Index::Atom& atom) {
+      (std::ranges::count(axes, axis) ? chosen : others).push_back(atom.id);
+    });
+  }
+  return {others, chosen};
 }
 
 ExprId KernelDraft::request(NodeId node, Coordinates at, Usage usage) {
@@ -103,12 +122,26 @@ bool KernelDraft::has_room(const std::vector<Request>& requests) const {
     for (const Index& coordinate : request.at) total += complexity(coordinate);
     if (total > kMaxIndexComplexity) return false;
   }
-  // Any open request may end as a buffer.
+  return count_bindings(node.inputs) <= context_.profile.max_buffers;
+}
+
+int KernelDraft::windows_of(int storage) const {
+  return windows_for(context_.storage_bytes[storage].hint(), context_.profile);
+}
+
+size_t KernelDraft::count_bindings(std::span<const NodeId> more) const {
   std::set<NodeId> sources;
   for (const Request& request : open_) sources.insert(request.node);
-  for (const NodeId input : node.inputs) sources.insert(context_.traits[node_number(input)].base);
+  for (const NodeId id : more) sources.insert(context_.traits[node_number(id)].base);
   std::erase_if(sources, [&](NodeId id) { return context_.traits[node_number(id)].is_free; });
-  return storages_read_.size() + sources.size() + kReservedBuffers <= context_.max_buffers;
+  if (storages_read_.size() + sources.size() > kMaxSources) return SIZE_MAX / 2;
+  size_t count = 1;  // for the flag of the checks
+  for (const Write& write : kernel_.writes) count += windows_of(write.buffer);
+  for (const int storage : storages_read_) count += windows_of(storage);
+  for (const NodeId id : sources) {
+    count += windows_for(stored_bytes(context_.graph, context_.graph[id]).hint(), context_.profile);
+  }
+  return count;
 }
 
 std::optional<Variables> KernelDraft::root_variables_in(const Coordinates& at) const {
@@ -133,13 +166,12 @@ Variables KernelDraft::root_variables_but(const Variables& rows) const {
 bool KernelDraft::can_be_row_value(const Request& request) const {
   const int64_t length = context_.traits[node_number(request.node)].reduced_length;
   const std::optional<Variables> rows = root_variables_in(request.at);
-  if (length == 0 || !rows || std::holds_alternative<loops::Contraction>(kernel_.loops)) {
-    return false;
-  }
+  if (length == 0 || !rows) return false;
   if (kernel_.count(*rows).hint() > element_count(context_.graph[request.node].shape).hint()) {
     return false;
   }
   if (const auto* current = std::get_if<loops::Rows>(&kernel_.loops)) return current->rows == *rows;
+  if (!std::holds_alternative<loops::Elementwise>(kernel_.loops)) return false;
   // The few invocations that reduce a row also write it, so it must not be much longer.
   const Sym columns = kernel_.count(root_variables_but(*rows));
   return columns.hint() <= 4 * length && columns <= kMaxRowLength;
@@ -224,7 +256,7 @@ void KernelDraft::read(const Request& request, const Layout& layout) {
   ++cost_;
 }
 
-std::pair<FusedKernel, std::vector<int>> KernelDraft::finish(DType dtype) {
+std::pair<FusedKernel, std::vector<int>> KernelDraft::finish() {
   const auto* rows = std::get_if<loops::Rows>(&kernel_.loops);
   if (rows != nullptr && rows->reductions.empty()) {
     kernel_.loops = loops::Elementwise{root_variables_};
@@ -242,7 +274,8 @@ std::pair<FusedKernel, std::vector<int>> KernelDraft::finish(DType dtype) {
     const auto found = std::ranges::find(storages, buffer) - storages.begin();
     if (found == std::ssize(storages)) {
       storages.push_back(buffer);
-      kernel_.buffers.push_back(element);
+      kernel_.buffers.push_back(
+          {element, guard_windows(context_.storage_bytes[buffer], context_.profile)});
     }
     buffer = static_cast<int>(found);
   };
@@ -250,8 +283,10 @@ std::pair<FusedKernel, std::vector<int>> KernelDraft::finish(DType dtype) {
     if (Index* index = node.index()) define_root(*index);
     if (auto* read = std::get_if<expr::Read>(&node.operation)) bind(read->buffer, node.dtype);
   }
-  define_root(kernel_.write.offset);
-  bind(kernel_.write.buffer, dtype);
+  for (Write& write : kernel_.writes) {
+    define_root(write.offset);
+    bind(write.buffer, write.dtype);
+  }
   return {std::move(kernel_), std::move(storages)};
 }
 

@@ -7,13 +7,42 @@
 #include "core/kernel/builder.h"
 #include "core/passes/long_sums.h"
 #include "core/passes/program.h"
+#include "core/passes/simplify.h"
+#include "core/passes/views.h"
 #include "shaders/schedule.h"
+#include "shaders/windows.h"
 
 namespace vkc {
 namespace {
 
-// A scatter also binds its target, its updates, its table of last writers and the checks' flag.
-constexpr size_t kBuffersBesideIndices = 4;
+bool fits_in(uint64_t bytes, const Shape& shape, DType dtype) {
+  const uint64_t most = std::min<uint64_t>(bytes / byte_size(dtype), INT32_MAX);
+  try {
+    return element_count(shape) <= static_cast<int64_t>(most);
+  } catch (const std::overflow_error&) {
+    return false;
+  }
+}
+
+// The most that the node's kernel can need, which is when every input is read from a buffer.
+size_t count_bindings(const Graph& graph, const Node& node, const DeviceProfile& profile) {
+  const auto windows = [&](Sym bytes) { return windows_for(bytes.hint(), profile); };
+  const Sym count = element_count(node.shape);
+  size_t bindings = 1 + windows(stored_bytes(graph, node));  // with the flag of the checks
+  // A scatter's claims, and the positions and keys of a sort's passes.
+  if (node.is<prim::Scatter, prim::Argsort>()) bindings += windows(count * byte_size(DType::I32));
+  if (node.is<prim::Argsort>()) bindings += windows(count * byte_size(graph[node.inputs[0]].dtype));
+  size_t inputs = 0, largest = 0;
+  for (NodeId input : std::span(node.inputs).subspan(node.is<prim::Scatter>() ? 1 : 0)) {
+    for (int depth = 0; is_view(graph[input]) && depth < 32; ++depth)
+      input = graph[input].inputs[0];
+    if (graph[input].is<prim::Constant, prim::Iota>()) continue;
+    const size_t own = windows(stored_bytes(graph, graph[input]));
+    inputs += own;
+    largest = std::max(largest, own);
+  }
+  return bindings + (node.is<prim::Concat>() ? std::min(inputs, kWidestConcat * largest) : inputs);
+}
 
 std::string why_too_large(const Graph& graph, const Node& node, const DeviceProfile& profile) {
   if (!ir::supports(profile, node.dtype))
@@ -27,19 +56,10 @@ std::string why_too_large(const Graph& graph, const Node& node, const DeviceProf
     in_reach = in_reach && fits({span(port)}, port.dtype, profile);
   }
   if (in_reach) return {};
-  return std::format("a {} tensor of size {} exceeds the device's limit of {} MiB for one buffer",
-                     name(node.dtype), to_string(node.shape), profile.max_binding_bytes >> 20);
-}
-
-std::string why_no_arithmetic(const Graph& graph, const Node& node, const DeviceProfile& profile) {
-  const auto check = [&](auto op) {
-    const DType dtype = graph[node.inputs[0]].dtype;
-    if (ir::supports(profile, op, dtype)) return std::string();
-    return std::format("the device has no {} on {}", name(op), name(dtype));
-  };
-  if (const auto* unary = std::get_if<prim::Unary>(&node.primitive)) return check(unary->op);
-  if (const auto* binary = std::get_if<prim::Binary>(&node.primitive)) return check(binary->op);
-  return {};
+  return std::format(
+      "a {} tensor of size {} exceeds the device's limit of {} MiB and 2^31 elements for one "
+      "buffer",
+      name(node.dtype), to_string(node.shape), profile.max_buffer_bytes >> 20);
 }
 
 std::string why_no_convolution(const prim::Conv& conv, const Node& input, const Node& weight) {
@@ -56,15 +76,13 @@ std::string why_no_convolution(const prim::Conv& conv, const Node& input, const 
 }
 
 std::string why_no_kernel(const Graph& graph, const Node& node, const DeviceProfile& profile) {
-  const auto* scatter = std::get_if<prim::Scatter>(&node.primitive);
-  if (node.is<prim::Scan, prim::Argsort>() || (scatter && scatter->op)) return "it has no kernel";
-  if (node.is<prim::Gather, prim::Scatter>()) {
-    if (graph[node.inputs[0]].shape.size() + kBuffersBesideIndices > profile.max_buffers) {
-      return "indexing a tensor of this rank needs more buffers than the device binds at once";
-    }
-    if (node.is<prim::Scatter>() && !fits(node.shape, DType::I32, profile)) {
-      return "a scatter's target has too many elements for the device";
-    }
+  if (is_view(node) || node.is<prim::WithGradient>()) return {};
+  if (count_bindings(graph, node, profile) > profile.max_buffers) {
+    return std::format("it needs more than the {} bindings of {} KiB that the device has",
+                       profile.max_buffers, profile.max_binding_bytes >> 10);
+  }
+  if (node.is<prim::Scatter>() && !fits(node.shape, DType::I32, profile)) {
+    return "a scatter's target has too many elements for the device";
   }
   if (!node.is<prim::Matmul, prim::Conv>()) return {};
   const Node &a = graph[node.inputs[0]], &b = graph[node.inputs[1]];
@@ -78,12 +96,35 @@ std::string why_no_kernel(const Graph& graph, const Node& node, const DeviceProf
 }  // namespace
 
 bool fits(const Shape& shape, DType dtype, const DeviceProfile& profile) {
-  const uint64_t most = std::min<uint64_t>(profile.max_binding_bytes / byte_size(dtype), INT32_MAX);
-  try {
-    return element_count(shape) <= static_cast<int64_t>(most);
-  } catch (const std::overflow_error&) {
-    return false;
-  }
+  return fits_in(profile.max_buffer_bytes, shape, dtype);
+}
+
+bool fits_one_binding(const Shape& shape, DType dtype, const DeviceProfile& profile) {
+  return fits_in(profile.max_binding_bytes, shape, dtype);
+}
+
+int windows_for(int64_t bytes, const DeviceProfile& profile) {
+  if (std::cmp_less_equal(bytes, profile.max_binding_bytes)) return 1;
+  return static_cast<int>((bytes - 1) / window_bytes(profile) + 1);
+}
+
+int guard_windows(Sym bytes, const DeviceProfile& profile) {
+  const int windows = windows_for(bytes.hint(), profile);
+  const uint64_t most = windows == 1 ? profile.max_binding_bytes : windows * window_bytes(profile);
+  std::ignore = bytes <= static_cast<int64_t>(most);
+  return windows;
+}
+
+int64_t room_for(Sym size, int64_t unit) {
+  while (unit < std::min<int64_t>(expected_size(size), INT32_MAX)) unit *= 2;
+  std::ignore = size <= unit;
+  return unit;
+}
+
+Sym stored_bytes(const Graph& graph, const Node& node) {
+  const auto* load = std::get_if<prim::Load>(&node.primitive);
+  const Sym count = load ? span(graph.ports()[load->port]) : element_count(node.shape);
+  return count * byte_size(node.dtype);
 }
 
 Sym span(const Port& port) {
@@ -101,7 +142,6 @@ std::string why_unsupported(const Graph& graph, const Node& node, const Device& 
   for (const NodeId input : node.inputs) {
     if (reason.empty()) reason = why_too_large(graph, graph[input], profile);
   }
-  if (reason.empty()) reason = why_no_arithmetic(graph, node, profile);
   return reason.empty() ? why_no_kernel(graph, node, profile) : reason;
 }
 

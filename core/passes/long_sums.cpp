@@ -21,17 +21,18 @@ std::vector<int> all_axes(int count) {
 }
 
 // A divisor of `length` if one is near, since that needs no padding.
-int64_t chunk_size(Sym length) {
-  for (int64_t size = kChunk; length.is_constant() && size >= kChunk / 2; size -= 4) {
+int64_t chunk_size(Sym length, int64_t largest = kChunk) {
+  for (int64_t size = largest; length.is_constant() && size >= largest / 2; size -= 4) {
     if (length.hint() % size == 0) return size;
   }
-  return kChunk;
+  return largest;
 }
 
 // Turns `axis` into two: the chunks, and the elements of one.
-NodeId in_chunks(Graph& graph, NodeId x, int axis, const Number& padding) {
+NodeId in_chunks(Graph& graph, NodeId x, int axis, const Number& padding,
+                 int64_t largest = kChunk) {
   Shape shape = graph[x].shape;
-  const int64_t size = chunk_size(shape[axis]);
+  const int64_t size = chunk_size(shape[axis], largest);
   const Sym chunks = ceil_div(shape[axis], size);
   shape[axis] = chunks * size;
   x = graph.slice_update(filled(graph, padding, graph[x].dtype, shape), x, axis, 0, 1);
@@ -87,8 +88,15 @@ Number identity(ReduceOp op, DType dtype) {
   return Sym(highest ? INT32_MAX : INT32_MIN);
 }
 
-NodeId filled(Graph& graph, Number value, DType dtype, const Shape& shape) {
-  return graph.expand(graph.reshape(graph.constant(value, dtype), Shape(shape.size(), 1)), shape);
+NodeId filled(Graph& graph, Number value, DType dtype, Shape shape) {
+  const NodeId one = graph.reshape(graph.constant(value, dtype), Shape(shape.size(), 1));
+  return graph.expand(one, std::move(shape));
+}
+
+NodeId counting(Graph& graph, const Shape& shape, int axis) {
+  Shape line(shape.size(), 1);
+  line[axis] = shape[axis];
+  return graph.expand(graph.reshape(graph.iota(shape[axis]), line), shape);
 }
 
 NodeId split_reduce(Graph& graph, ReduceOp op, NodeId x, const std::vector<int>& axes,
@@ -106,6 +114,31 @@ NodeId split_reduce(Graph& graph, ReduceOp op, NodeId x, const std::vector<int>&
   if (op >= ReduceOp::ArgMin) return graph.reshape(split_search(graph, op, x, profile), shape);
   const NodeId chunks = in_chunks(graph, x, 1, identity(op, graph[x].dtype));
   return graph.reshape(split_reduce(graph, op, graph.reduce(op, chunks, {2}), {1}, profile), shape);
+}
+
+NodeId split_scan(Graph& graph, ReduceOp op, NodeId x, int axis, const DeviceProfile& profile) {
+  const Shape shape = graph[x].shape;
+  const DType dtype = graph[x].dtype;
+  const Sym length = shape[axis];
+  // A chunk's product may overflow where the running one does not.
+  const bool keeps_order = op == ReduceOp::Product && is_floating(dtype);
+  const int64_t largest = keeps_order ? kMaxRowLength : profile.hardware ? 64 : 512;
+  const int64_t rows = element_count(shape).hint() / length.hint();
+  const bool idles = length.hint() > 2 * largest && rows < (profile.hardware ? 16384 : 8);
+  if (!idles && length <= kMaxRowLength) return graph.scan(op, x, axis);
+
+  const Number padding = identity(op, dtype);
+  const NodeId within = graph.scan(op, in_chunks(graph, x, axis, padding, largest), axis + 1);
+  const Shape chunked = graph[within].shape;
+  const NodeId totals = graph.slice(within, axis + 1, chunked[axis + 1] - 1, 1, 1);
+  const NodeId running = split_scan(graph, op, totals, axis, profile);
+  const NodeId earlier = graph.slice(running, axis, 0, chunked[axis] - 1, 1);
+  const NodeId carry =
+      graph.slice_update(filled(graph, padding, dtype, graph[totals].shape), earlier, axis, 1, 1);
+  const NodeId all = graph.binary(binary_form(op), graph.expand(carry, chunked), within);
+  Shape padded = shape;
+  padded[axis] = chunked[axis] * chunked[axis + 1];
+  return graph.slice(graph.reshape(all, padded), axis, 0, length, 1);
 }
 
 bool can_split_matmul(const Node& a, const Node& b, const DeviceProfile& profile) {

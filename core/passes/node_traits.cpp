@@ -12,10 +12,6 @@ constexpr int kMaxViewDepth = 24;
 constexpr int kReshapeDepth = 5;
 constexpr int kMaxFreeCost = 12;
 
-bool is_elementwise(const Node& node) {
-  return node.is<prim::Unary, prim::Binary, prim::Where, prim::Cast>();
-}
-
 // A scatter's kernels write where they like, so they must not read a port that is being updated.
 void pin_scatter_inputs(const Graph& graph, std::vector<NodeTraits>& traits) {
   std::vector<bool> updated(graph.ports().size()), reads_updated(traits.size());
@@ -65,7 +61,8 @@ std::vector<NodeTraits> find_traits(const Graph& graph) {
       if (!own.is_pinned) own.base = traits[input].base;
     }
     if (own.is_pinned) view_depth[i] = 0;
-    if (own.is_pinned || node.is<prim::Reduce, prim::Matmul, prim::Conv, prim::Scatter>()) {
+    if (own.is_pinned || node.is<prim::Reduce, prim::Matmul, prim::Conv, prim::Scatter, prim::Scan,
+                                 prim::Argsort>()) {
       own.cost = NodeTraits::kExpensive;
       if (!node.is<prim::Reduce>()) continue;
       own.reduced_length =

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "core/passes/limits.h"
+#include "shaders/windows.h"
 
 namespace vkc {
 namespace {
@@ -16,12 +16,12 @@ using Kind = Plan::Place::Kind;
 class Hazards {
  public:
   bool needs_barrier(const FusedGraph::Step& step) {
-    const auto is_written = [&](int storage) { return written_.contains(storage); };
-    const bool waits =
-        used_.contains(step.written()) || std::ranges::any_of(step.storages, is_written);
+    const bool waits = std::ranges::any_of(step.storages, [&](int storage) {
+      return (step.writes(storage) ? used_ : written_).contains(storage);
+    });
     if (waits) *this = {};
     used_.insert(step.storages.begin(), step.storages.end());
-    written_.insert(step.written());
+    for (const Write& write : step.kernel.writes) written_.insert(step.storages[write.buffer]);
     return waits;
   }
 
@@ -74,7 +74,7 @@ class Planner {
         device_(device),
         slots_(plan_.slot_bytes),
         in_place_(graph.ports().size()),
-        slot_of_(fused.intermediate_bytes.size(), -1) {
+        slot_of_(fused.storage_bytes.size(), -1) {
     for (const Store& store : graph.stores()) in_place_[store.port] = store.in_place;
     plan_.stages.resize(graph.stage() + 1);
   }
@@ -93,8 +93,9 @@ class Planner {
       }
       Plan::Step planned{kernel_for(step.kernel), {}, hazards.needs_barrier(step)};
       if (planned.barrier_before || stage.steps.empty()) slots_.pass_barrier();
-      for (const int storage : step.storages) {
-        planned.memories.push_back(position_of(storage, storage == step.written(), stage));
+      for (size_t buffer = 0; const int storage : step.storages) {
+        bind(position_of(storage, step.writes(storage), stage),
+             step.kernel.buffers[buffer++].windows, planned);
         if (storage > fused_.flag && last_user[storage] == &step) slots_.release(slot(storage));
       }
       stage.steps.push_back(std::move(planned));
@@ -113,24 +114,25 @@ class Planner {
     return entry->second;
   }
 
+  void bind(int memory, int windows, Plan::Step& step) const {
+    const DeviceProfile& profile = device_.profile();
+    const uint64_t bytes = windows == 1 ? profile.max_binding_bytes : window_bytes(profile);
+    for (int i = 0; i < windows; ++i) step.bindings.push_back({memory, i * bytes, bytes});
+  }
+
   int slot(int storage) {
-    const int intermediate = storage - fused_.flag - 1;
-    int& known = slot_of_[intermediate];
-    if (known < 0) known = slots_.take(fused_.intermediate_bytes[intermediate]);
+    int& known = slot_of_[storage];
+    if (known < 0) known = slots_.take(fused_.storage_bytes[storage]);
     return known;
   }
 
   int position_of(int storage, bool is_written, Plan::Stage& stage) {
     Plan::Place place{storage == fused_.flag ? Kind::Flag : Kind::Port, storage};
-    if (storage == fused_.flag) place.bytes = byte_size(DType::I32);
+    place.bytes = fused_.storage_bytes[storage];
+    if (storage < fused_.flag) place.element_bytes = byte_size(graph_.ports()[storage].dtype);
     if (storage > fused_.flag) place = {Kind::Slot, slot(storage)};
     const auto [entry, is_new] =
         positions_.try_emplace({place.kind, place.number}, stage.memories.size());
-    if (is_new && place.kind == Kind::Port) {
-      const Port& port = graph_.ports()[storage];
-      place.element_bytes = byte_size(port.dtype);
-      place.bytes = span(port) * place.element_bytes;
-    }
     if (is_new) stage.memories.push_back(place);
     if (is_written && place.kind == Kind::Port) {
       stage.memories[entry->second].access = in_place_[storage] ? Access::Update : Access::Write;

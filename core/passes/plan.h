@@ -14,9 +14,13 @@ struct Plan {
     ScheduledKernel scheduled;
     const DeviceKernel* compiled;
   };
+  struct Window {
+    int memory;  // its position in the stage's list
+    uint64_t offset, most_bytes;
+  };
   struct Step {
     int kernel;
-    std::vector<int> memories;  // positions in the stage's list
+    std::vector<Window> bindings;
     bool barrier_before;
   };
   struct Place {

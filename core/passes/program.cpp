@@ -81,7 +81,7 @@ class PlannedProgram final : public Program {
         Launch& launch = launches.emplace_back();
         launch.kernel = plan_.kernels[step.kernel].compiled;
         launch.barrier_before = step.barrier_before;
-        for (const int memory : step.memories) launch.bindings.push_back({memory});
+        launch.bindings.resize(step.bindings.size());
       }
     }
     return workspace;
@@ -139,9 +139,15 @@ class PlannedProgram final : public Program {
     std::vector<Launch>& launches = workspace.launches[number];
     for (size_t i = 0; i < launches.size(); ++i) {
       set_sizes(launches[i], plan_.kernels[stage.steps[i].kernel].scheduled, bindings);
-      for (Binding& binding : launches[i].bindings) {
-        binding = {binding.memory, 0, sizes[binding.memory]};
-      }
+      std::ranges::transform(
+          stage.steps[i].bindings, launches[i].bindings.begin(), [&](const Plan::Window& window) {
+            const size_t size = sizes[window.memory];
+            if (window.offset >= size) return Binding{window.memory, 0, 0};
+            const auto offset = static_cast<size_t>(window.offset);
+            return Binding{
+                window.memory, offset,
+                static_cast<size_t>(std::min<uint64_t>(size - offset, window.most_bytes))};
+          });
     }
     submission.run(launches);
   }

@@ -6,6 +6,7 @@
 
 #include "core/graph/content_key.h"
 #include "core/passes/long_sums.h"
+#include "core/passes/scatters.h"
 
 namespace vkc {
 namespace {
@@ -102,16 +103,23 @@ class Simplifier {
       return split_reduce(result_, p->op, in[0], p->axes, profile_);
     }
     if (const auto* p = std::get_if<prim::Concat>(&node.primitive)) return concat(in, p->axis);
+    if (const auto* p = std::get_if<prim::Scan>(&node.primitive)) {
+      return split_scan(result_, p->op, in[0], p->axis, profile_);
+    }
+    if (const auto* p = std::get_if<prim::Scatter>(&node.primitive); p && p->op) {
+      return split_scatter(result_, node, profile_);
+    }
+    if (const auto* p = std::get_if<prim::Argsort>(&node.primitive)) {
+      if (same(node.shape[p->axis], 1)) return filled(result_, Sym(0), node.dtype, node.shape);
+    }
     return result_.add(std::move(node));
   }
 
-  // A kernel evaluates every part of a concat for each element, so wide ones become trees.
   NodeId concat(std::vector<NodeId> parts, int axis) {
-    constexpr std::ptrdiff_t widest = 4;
     while (parts.size() > 1) {
       std::vector<NodeId> joined;
       for (auto first = parts.begin(); first != parts.end();) {
-        const auto last = first + std::min(widest, parts.end() - first);
+        const auto last = first + std::min(kWidestConcat, parts.end() - first);
         joined.push_back(result_.concat({std::exchange(first, last), last}, axis));
       }
       parts = std::move(joined);

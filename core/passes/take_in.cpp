@@ -56,11 +56,8 @@ struct KernelDraft::Expander {
   // Only a pinned view is ever requested.
   template <typename View>
   Expr operator()(const View&) const {
+    if (!is_view(node)) throw std::logic_error("this primitive cannot be part of another kernel");
     return same_as(input(0, through_view(draft.context_.graph, node, request.at)));
-  }
-
-  Expr operator()(const prim::Scatter&) const {
-    throw std::logic_error("a scatter cannot be part of another kernel");
   }
 
   Expr operator()(const prim::Concat& p) const {

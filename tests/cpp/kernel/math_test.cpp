@@ -59,6 +59,13 @@ std::pair<std::vector<T>, std::vector<T>> operand_pairs() {
       b.push_back(second);
     }
   }
+  // The double nearest to a multiple of pi/2, and powers that magnify a logarithm's error most.
+  a.push_back(static_cast<T>(std::ldexp(6381956970095103.0, sizeof(T) == 8 ? 797 : 0)));
+  b.push_back(1);
+  for (int i = 0; sizeof(T) == 8 && i < 200; ++i) {
+    a.push_back(1.41 - i * 1.234567e-4);
+    b.push_back(2000.1 - i);
+  }
   std::mt19937_64 random(1);
   const auto draw = [&]() -> T {
     const T unit = std::uniform_real_distribution<T>(-1, 1)(random);
@@ -171,14 +178,13 @@ const BinaryCase kBinaryCases[] = {
 TEMPLATE_TEST_CASE("float ops match the C library", "[kernel]", float, double) {
   using T = TestType;
   const auto device = each_device();
+  if (!ir::supports(device->profile(), kDType<T>)) return;
   for (const UnaryCase& test : kUnaryCases) {
-    if (!ir::supports(device->profile(), test.op, kDType<T>)) continue;
     check_accuracy<T>(
         *device, test.name, test.allowed, [&](T x, T) { return test.reference(x); },
         [&](const auto& in) { return cast(unary(test.op, in[0]), kDType<T>); });
   }
   for (const BinaryCase& test : kBinaryCases) {
-    if (!ir::supports(device->profile(), test.op, kDType<T>)) continue;
     check_accuracy<T>(*device, test.name, test.allowed, test.reference, [&](const auto& in) {
       return cast(binary(test.op, in[0], in[1]), kDType<T>);
     });
@@ -219,9 +225,11 @@ TEST_CASE("a special constant gives what the same value in memory gives", "[kern
       });
 }
 
-TEST_CASE("a whole power that f32 can hold is exact", "[kernel]") {
+TEMPLATE_TEST_CASE("a whole power of up to 24 bits is exact", "[kernel]", float, double) {
+  using T = TestType;
   const auto device = each_device();
-  std::vector<float> bases, exponents, wanted;
+  if (!ir::supports(device->profile(), kDType<T>)) return;
+  std::vector<T> bases, exponents, wanted;
   for (int base = -300; base <= 300; ++base) {
     for (int exponent = 0; exponent <= 24 && std::abs(std::pow(base, exponent)) < 0x1p24;
          ++exponent) {
@@ -230,8 +238,8 @@ TEST_CASE("a whole power that f32 can hold is exact", "[kernel]") {
       wanted.push_back(static_cast<float>(std::pow(base, exponent)));
     }
   }
-  std::vector<float> out(bases.size());
-  map(*device, {DType::F32, DType::F32, DType::F32},
+  std::vector<T> out(bases.size());
+  map(*device, {kDType<T>, kDType<T>, kDType<T>},
       {range(bases), range(exponents), range(out, Access::Write)}, out.size(),
       [](const auto& in) { return binary(BinaryOp::Pow, in[0], in[1]); });
   int wrong = 0;

@@ -145,4 +145,16 @@ TEST_CASE("neighbouring invocations store every type at every width", "[kernel]"
   }
 }
 
+TEST_CASE("a mask of 32 ones is not all ones to an int64", "[kernel]") {
+  const auto device = each_device();
+  std::vector<int64_t> in{0x1234'5678'9ABC}, out(1);
+  const auto apply = [&](BinaryOp op) {
+    map(*device, {DType::I64, DType::I64}, {range(in), range(out, Access::Write)}, 1,
+        [&](const auto& x) { return binary(op, x[0], UINT32_MAX); });
+    return out[0];
+  };
+  CHECK(apply(BinaryOp::And) == 0x5678'9ABC);
+  CHECK(apply(BinaryOp::Or) == 0x1234'FFFF'FFFF);
+}
+
 }  // namespace vkc::testing

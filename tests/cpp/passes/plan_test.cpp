@@ -137,6 +137,25 @@ TEST_CASE("in-place stores see the old values of each other's ports", "[passes]"
   h.check(each_target());
 }
 
+TEST_CASE("a weight and its moments are updated by one kernel", "[passes]") {
+  const auto device = std::make_shared<Recorder>();
+  Harness h;
+  Graph& g = h.graph;
+  std::vector<std::pair<NodeId, NodeId>> stores(6);
+  for (int i = 0; i < 2; ++i) {
+    const auto input = [&] { return h.input(F32, {30, 20}); };
+    const NodeId weight = input(), mean = input(), square = input(), gradient = input();
+    stores[i + 2] = {mean, g.binary(Add, mean, gradient)};
+    stores[i + 4] = {square, g.binary(Add, square, g.binary(Mul, gradient, gradient))};
+    const NodeId step = g.binary(Max, stores[i + 2].second, stores[i + 4].second);
+    stores[i] = {weight, g.binary(Sub, weight, step)};
+  }
+  for (const auto [load, value] : stores) h.store_in_place(load, value);
+  h.check(device);
+  CHECK(h.program().launch_count() == 2);
+  CHECK(device->allocated == 0);
+}
+
 TEST_CASE("a port that overlaps an in-place one is read as it was", "[passes]") {
   Harness h;
   const NodeId later = h.input(F32, {5000}), earlier = h.input(F32, {5000});
@@ -269,7 +288,7 @@ TEST_CASE("more groups than one axis of the grid holds spread over two", "[passe
 
 TEST_CASE("what a device cannot do is refused with the reason", "[passes]") {
   Recorder device;
-  device.limits.max_binding_bytes = 1 << 20;
+  device.limits.max_buffer_bytes = 1 << 20;
   device.limits.float64 = false;
   Harness h;
   const auto why = [&](NodeId id) { return why_unsupported(h.graph, h.graph[id], device); };

@@ -193,7 +193,27 @@ class RandomGraph : public Harness {
     part[axis] = any_size();
     std::vector<NodeId> indices;
     for (const Sym size : shape(x)) indices.push_back(index_below(size + 1, part));
-    return graph.scatter(x, partner(part, dtype(x)), indices);
+    if (one_in(2) || dtype(x) != compute_type(dtype(x))) {
+      return graph.scatter(x, partner(part, dtype(x)), indices);
+    }
+    const ReduceOp op = any_combination(x);
+    const NodeId updates = partner(part, dtype(x));
+    const NodeId result =
+        graph.scatter_reduce(x, op == ReduceOp::Product ? signs(updates) : updates, indices, op);
+    return op == ReduceOp::Sum && element_count(part).hint() > 20 ? tamed(result) : result;
+  }
+
+  ReduceOp any_combination(NodeId x) {
+    return static_cast<ReduceOp>(dtype(x) == DType::Bool ? 2 + below(2) : below(4));
+  }
+  NodeId signs(NodeId x) {
+    return graph.where(graph.cast(x, DType::Bool), filled(Sym(-1), x), filled(Sym(1), x));
+  }
+
+  NodeId scanned(NodeId x, int axis) {
+    x = graph.cast(x, compute_type(dtype(x)));
+    const ReduceOp op = any_combination(x);
+    return tamed(graph.scan(op, op == ReduceOp::Product ? signs(x) : x, axis));
   }
 
   NodeId reduced(NodeId x) {
@@ -204,9 +224,7 @@ class RandomGraph : public Harness {
     auto op = static_cast<ReduceOp>(below(6));
     if (element_count(shape(x)) == 0) op = pick<ReduceOp>({ReduceOp::Sum, ReduceOp::Product});
     if (dtype(x) != DType::Bool || op < ReduceOp::Min) x = numeric(x);
-    if (op == ReduceOp::Product) {
-      x = graph.where(graph.cast(x, DType::Bool), filled(Sym(-1), x), filled(Sym(1), x));
-    }
+    if (op == ReduceOp::Product) x = signs(x);
     const NodeId result = tamed(graph.reduce(op, x, axes));
     if (one_in(2)) return result;
     const NodeId spread = graph.expand(graph.cast(result, dtype(numeric(x))), shape(x));
@@ -242,7 +260,7 @@ class RandomGraph : public Harness {
   NodeId grow(NodeId x) {
     const int axis = rank(x) > 0 ? below(rank(x)) : 0;
     Shape sizes = shape(x);
-    switch (below(rank(x) > 0 ? 14 : 5)) {
+    switch (below(rank(x) > 0 ? 17 : 5)) {
       case 0: return converted(dtype(x) == DType::U8 ? tamed(x) : x, any_dtype());
       case 1:
       case 2: return elementwise(x);
@@ -255,7 +273,8 @@ class RandomGraph : public Harness {
         const auto [start, count, step] = any_range(sizes[axis]);
         return graph.slice(x, axis, start, count, step);
       }
-      case 7: return updated(x);
+      case 7:
+      case 12: return updated(x);
       case 8: {
         std::vector<NodeId> parts{x};
         for (int more = one_in(5) ? 6 : 1 + below(2); more > 0; --more) {
@@ -274,6 +293,8 @@ class RandomGraph : public Harness {
       }
       case 10: return rank(x) >= 2 ? multiplied(x) : x;
       case 11: return rank(x) >= 3 && rank(x) <= 5 ? convolved(x) : x;
+      case 13: return scanned(x, axis);
+      case 14: return tamed(graph.argsort(graph.cast(x, compute_type(dtype(x))), axis, one_in(2)));
       default: return reduced(x);
     }
   }
@@ -291,6 +312,13 @@ void check_random_graphs(const std::shared_ptr<Device>& device, int first_seed, 
     INFO("seed " << seed);
     RandomGraph random(seed, device->profile().float64);
     INFO(to_string(random.graph));
+    const auto is_refused = [&](const Node& node) {
+      return why_unsupported(random.graph, node, *device).find("bindings") != std::string::npos;
+    };
+    if (device->profile().max_binding_bytes < 1 << 20 &&
+        std::ranges::any_of(random.graph.nodes(), is_refused)) {
+      continue;
+    }
     random.check(device);
     for (int run = 0; random.is_symbolic() && run < 3; ++run)
       random.check_sizes(random.other_sizes());
@@ -298,15 +326,20 @@ void check_random_graphs(const std::shared_ptr<Device>& device, int first_seed, 
 }
 
 TEST_CASE("random graphs match the reference on the CPU device", "[passes]") {
-  const auto [overrides, first_seed] = GENERATE(table<std::string, int>(
-      {{"", 0}, {"gpu", 1'000'000}, {"minimal", 2'000'000}, {"minimal,gpu", 3'000'000}}));
+  const auto [overrides, first_seed] =
+      GENERATE(table<std::string, int>({{"", 0},
+                                        {"gpu", 1'000'000},
+                                        {"minimal", 2'000'000},
+                                        {"minimal,gpu", 3'000'000},
+                                        {"small", 7'000'000},
+                                        {"small,gpu", 8'000'000}}));
   INFO(overrides);
   check_random_graphs(open_cpu_device(DeviceOverrides::parse(overrides)), first_seed, 300);
 }
 
 TEST_CASE("random graphs match the reference on Vulkan", "[passes]") {
   const auto [overrides, first_seed] = GENERATE(table<std::string, int>(
-      {{"", 4'000'000}, {"gpu,staging", 5'000'000}, {"minimal", 6'000'000}}));
+      {{"", 4'000'000}, {"gpu,staging", 5'000'000}, {"minimal", 6'000'000}, {"small", 9'000'000}}));
   INFO(overrides);
   check_random_graphs(open_vulkan_device(DeviceOverrides::parse(overrides)), first_seed, 30);
 }
