@@ -206,6 +206,12 @@ _OWN_RULES: Rules = {
     "_compiled:_with_compiled_calls": pytorch.keep_method,
     **{f"_controls:{name}": kind for name, kind in _MARKER_RULES.items()},
     **{f"_size_marks:{name}": markers.ignore_hint for name in _SIZE_MARKS},
+    **dict.fromkeys(
+        ["_resident:DeviceTensor", "_resident:_on_loan", "_resident:_address"], "TensorToPython"
+    ),
+    **dict.fromkeys(
+        ["_resident:DeviceTensor.to", "_resident:DeviceTensor.data", "_resident:_names_the_host"]
+    ),
     "_controls:is_compiling": markers.is_compiling,
     "_install:cond": markers.cond,
     "_install:_ignore_hint": None,

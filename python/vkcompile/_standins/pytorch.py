@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from vkcompile._engine import BREAK_KINDS
+from vkcompile._resident import DeviceTensor
 from vkcompile._standins.intrinsics import (
     ABSENT,
     exact_type,
@@ -26,16 +27,16 @@ def peculiarities(tensor: torch.Tensor) -> tuple[Any, ...]:
     return tensor.device, tensor.layout, tensor.dtype, tensor.is_nested, tensor.is_neg(), is_wrapped
 
 
+def is_plain_tensor(value: object) -> bool:
+    kind = exact_type(value)
+    return kind is _TENSOR or kind is _PARAMETER or kind is DeviceTensor
+
+
 def any_overrides(values: Any) -> bool:
     if guarded(_is_mode_active):
         return True
     for value in values:
-        kind = exact_type(value)
-        if (
-            kind is not _TENSOR
-            and kind is not _PARAMETER
-            and special(value, "__torch_function__") is not ABSENT
-        ):
+        if not is_plain_tensor(value) and special(value, "__torch_function__") is not ABSENT:
             return True
     return False
 
