@@ -102,6 +102,17 @@ nb::list artifacts(Engine& engine) {
   return graphs;
 }
 
+// Graphs go on adding to their counters, and a report must not change once it is taken.
+Report frozen(Report report) {
+  for (GraphEntry& graph : report.graphs) {
+    const GraphCounters& live = *graph.summary.counters;
+    graph.summary.counters =
+        std::make_shared<GraphCounters>(live.backward_kernels.load(), live.backward_runs.load(),
+                                        live.bytes_to_device.load(), live.bytes_to_host.load());
+  }
+  return report;
+}
+
 // Reads a program as the interpreter itself does, so that bad source gets the same message.
 void run_file(nb::handle path, nb::handle globals) {
   const nb::object name = checked(PyUnicode_EncodeFSDefault(path.ptr()));
@@ -161,7 +172,7 @@ void define_engine(nb::module_& module) {
   nb::class_<Engine>(module, "Engine")
       .def("__init__", [](Engine* engine) { new (engine) Engine(library()); })
       .def("reset", &Engine::reset)
-      .def("report", [](Engine& engine) { return engine.journal().report(); })
+      .def("report", [](Engine& engine) { return frozen(engine.journal().report()); })
       .def("artifacts", artifacts)
       .def("keep_history", &Engine::keep_history)
       .def("clear_report", [](Engine& engine) { engine.journal().clear(); });

@@ -14,6 +14,7 @@ void add_losses(OpTable& table);
 void add_matrix_products(OpTable& table);
 void add_metadata(OpTable& table);
 void add_normalizations(OpTable& table);
+void add_random(OpTable& table);
 void add_rearrangements(OpTable& table);
 void add_reductions(OpTable& table);
 void add_unary_math(OpTable& table);

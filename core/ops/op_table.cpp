@@ -40,6 +40,7 @@ const OpTable& op_table() {
         {"matrix_products", add_matrix_products},
         {"metadata", add_metadata},
         {"normalizations", add_normalizations},
+        {"random", add_random},
         {"rearrangements", add_rearrangements},
         {"reductions", add_reductions},
         {"unary_math", add_unary_math},

@@ -19,9 +19,15 @@ void to_json(Json& json, const HostOp& op) {
 }
 
 void to_json(Json& json, const GraphEntry& graph) {
+  const GraphCounters& counters = *graph.summary.counters;
   json = {{"ops", graph.summary.ops},
           {"kernels", graph.summary.kernels},
           {"runs", graph.runs},
+          {"subgraphs", graph.summary.subgraphs},
+          {"backward_kernels", counters.backward_kernels.load()},
+          {"backward_runs", counters.backward_runs.load()},
+          {"bytes_to_device", counters.bytes_to_device.load()},
+          {"bytes_to_host", counters.bytes_to_host.load()},
           {"host_reason", graph.summary.host_reason},
           {"host_ops", graph.summary.host_ops},
           {"lines", graph.summary.lines}};

@@ -5,6 +5,18 @@
 
 namespace vkc {
 
+std::vector<Copies> copies(const Report& report) {
+  std::vector<Copies> found;
+  for (const auto& [summary, runs] : report.graphs) {
+    if (runs == 0 || summary.lines.empty()) continue;
+    const Copies each{summary.lines[0], summary.counters->bytes_to_device / runs,
+                      summary.counters->bytes_to_host / runs};
+    if (each.bytes() > 0) found.push_back(each);
+  }
+  std::ranges::stable_sort(found, std::greater(), &Copies::bytes);
+  return found;
+}
+
 std::vector<HostGraphs> host_graphs(const Report& report) {
   std::vector<HostGraphs> groups;
   for (const auto& [summary, runs] : report.graphs) {

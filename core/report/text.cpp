@@ -13,6 +13,8 @@ namespace {
 
 // Without `verbose`, a stack shows no more than this many of its innermost frames.
 constexpr int kMaxFrames = 12;
+// Without `verbose`, a graph's copies are shown from this size. Less takes about a launch's time.
+constexpr int64_t kNotableBytes = 1 << 20;
 
 std::string at(const SourceLine& where) {
   return std::format("{}:{}", printable(where.file), where.line);
@@ -25,6 +27,13 @@ std::string counted(std::integral auto count, std::string_view noun) {
 std::string duration(double seconds) {
   if (seconds >= 1) return std::format("{:.2f} s", seconds);
   return std::format("{:.{}f} ms", seconds * 1e3, seconds >= 1e-3 ? 1 : 3);
+}
+
+std::string amount(int64_t bytes) {
+  if (bytes < 1 << 10) return counted(bytes, "byte");
+  const auto kibibytes = static_cast<double>(bytes) / 1024;
+  return bytes < 1 << 20 ? std::format("{:.1f} KiB", kibibytes)
+                         : std::format("{:.1f} MiB", kibibytes / 1024);
 }
 
 std::string segment_mark(const StackEntry& frame) {
@@ -82,6 +91,15 @@ class Page {
     headline(label, message, where.line);
     text_ += std::format("{}{} {}\n", gutter_, paint("-->", kBlue), at(where));
     if (!detail.empty()) note("note", detail);
+  }
+
+  void add_copies(const Copies& copies) {
+    add_remark("copies",
+               std::format("each run moves {} to the device and {} back",
+                           amount(copies.bytes_to_device), amount(copies.bytes_to_host)),
+               copies.where, "");
+    if (copies.bytes() >= kNotableBytes)
+      note("hint", "Keep weights and results on the device with vkcompile.to_device(...).");
   }
 
   void add_torch_compile(const TorchCompileEntry& entry) {
@@ -152,12 +170,16 @@ std::string summarize(const Report& report, size_t host_ops) {
   if (report.device.empty() && report.uncompiled.empty()) return "No compiled code ran.";
   int ops = 0;
   int kernels = 0;
+  int backward_kernels = 0;
   for (const GraphEntry& graph : report.graphs) {
     ops += graph.summary.ops;
     kernels += graph.summary.kernels;
+    backward_kernels += graph.summary.counters->backward_kernels;
   }
-  return std::format("{} ({}, {}){}; {}, {}, {}, {}", counted(report.graphs.size(), "graph"),
-                     counted(ops, "op"), counted(kernels, "kernel"),
+  const std::string backward =
+      backward_kernels == 0 ? "" : ", " + counted(backward_kernels, "backward kernel");
+  return std::format("{} ({}, {}{}){}; {}, {}, {}, {}", counted(report.graphs.size(), "graph"),
+                     counted(ops, "op"), counted(kernels, "kernel"), backward,
                      report.device.empty() ? "" : " on " + report.device,
                      counted(report.breaks.size(), "break"), counted(host_ops, "host op"),
                      counted(report.uncompiled.size(), "uncompiled region"),
@@ -180,6 +202,9 @@ std::string to_text(const Report& report, TextStyle style) {
   for (const HostGraphs& graphs : host_graphs(report)) {
     page.add_remark("host graph", graphs.reason, graphs.where,
                     "PyTorch runs " + counted(graphs.count, "graph") + " for this reason");
+  }
+  for (const Copies& each : copies(report)) {
+    if (style.verbose || each.bytes() >= kNotableBytes) page.add_copies(each);
   }
   for (const UncompiledEntry& entry : report.uncompiled) {
     page.add_remark("uncompiled", entry.reason, entry.where, "ran " + counted(entry.count, "time"));

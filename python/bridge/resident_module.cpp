@@ -35,6 +35,31 @@ bool transfer(nb::handle target, nb::handle source) {
   return true;
 }
 
+// Brings the element to the host, and then does what the slot does for any tensor.
+template <auto Slot, auto Failure>
+auto fetch_and_convert(PyObject* tensor) {
+  const auto convert = as_type(torch().tensor_type.ptr())->tp_as_number->*Slot;
+  try {
+    use_on_host(tensor, Access::Read);
+    return convert(tensor);
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+  return decltype(convert(tensor)){Failure};
+}
+
+// `torch.tensor([x, y])` converts its items with dispatch switched off. Slots are replaced rather
+// than methods, so that the tracer still finds PyTorch's own.
+void fetch_before_conversions(nb::handle type) {
+  PyNumberMethods& slots = *as_type(type.ptr())->tp_as_number;
+  slots.nb_float = fetch_and_convert<&PyNumberMethods::nb_float, nullptr>;
+  slots.nb_int = fetch_and_convert<&PyNumberMethods::nb_int, nullptr>;
+  slots.nb_index = fetch_and_convert<&PyNumberMethods::nb_index, nullptr>;
+  slots.nb_bool = fetch_and_convert<&PyNumberMethods::nb_bool, -1>;
+}
+
 void define_memory(nb::module_& module) {
   module.def("device_of", [](nb::handle tensor) {
     const ResidentStorage* storage = locate(tensor.ptr()).storage;
@@ -44,6 +69,7 @@ void define_memory(nb::module_& module) {
     return allocate_resident(device, layout_of(plain.ptr()));
   });
   module.def("transfer", transfer);
+  module.def("fetch_before_conversions", fetch_before_conversions);
   module.def(
       "use_on_host",
       [](nb::handle tensor, bool writes) {

@@ -81,13 +81,11 @@ class DeviceTensor(torch.Tensor):
 
     @data.setter
     def data(self, value: Any) -> None:
-        # `Module.cpu` comes this way. Whatever else holds a parameter, as DistributedDataParallel
-        # does, must go on seeing it; one reference is allowed for an earlier autograd graph.
-        leaves = type(value) is torch.Tensor and memory.is_parameter(self) and self._use_count() < 3
-        if leaves:
-            memory.replace_parameter(self, value, memory.to_host)
-        else:
-            _Base.data.__set__(self, value)
+        memory.assign_data(self, value)
+
+    def __complex__(self) -> complex:
+        _engine.use_on_host(self, False)
+        return super().__complex__()
 
     def __format__(self, spec: str) -> str:
         return format(self.detach().item(), spec) if self.dim() == 0 else super().__format__(spec)
@@ -97,7 +95,9 @@ class DeviceTensor(torch.Tensor):
         if node is None:
             return repr(memory.dressed_as(self, plain))
         suffix = f"grad_fn=<{node.name().rpartition('::')[2]}>"
-        return str(torch._tensor_str._add_suffixes(repr(plain)[:-1], [suffix], len("tensor("), False))
+        return str(
+            torch._tensor_str._add_suffixes(repr(plain)[:-1], [suffix], len("tensor("), False)
+        )
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return memory.dressed_as(self, memory.borrow(self)).__reduce_ex__(protocol)
@@ -118,6 +118,7 @@ class DeviceTensor(torch.Tensor):
 
 
 memory.DeviceTensor = DeviceTensor
+_engine.fetch_before_conversions(DeviceTensor)
 
 
 def next_seed() -> int:

@@ -12,7 +12,7 @@ from vkcompile import _resident_memory as memory
 # Only calls with a `__torch_dispatch__` type or mode pass this key, and they pass it first.
 _FIRST_KEY = torch._C.DispatchKey.PythonTLSSnapshot
 
-# Made of other ops, so they are never dispatched themselves, but they read these arguments directly.
+# These are made of other ops, so are never dispatched, yet they read some arguments directly.
 _READ_DIRECTLY = {
     "tensor_split.tensor_indices_or_sections": (1,),
     "_pad_packed_sequence": (1,),

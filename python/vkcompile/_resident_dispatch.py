@@ -24,6 +24,7 @@ host_ops: collections.Counter[str] = collections.Counter()
 latest_device: Any = None
 
 _Key = torch._C.DispatchKey
+_exclude = torch._C._SetExcludeDispatchKeyGuard
 _Base: Any = torch._C.TensorBase
 # Their results share memory with the argument, although their schemas do not say so.
 _HIDDEN_VIEWS = ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes")
@@ -42,7 +43,8 @@ def dispatch(
 @functools.cache
 def _handler(op: Op) -> Handler:
     name = op._opname
-    if op.has_kernel_for_dispatch_key(_Key.CompositeImplicitAutograd):
+    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, op.name())
+    if has_kernel(_Key.CompositeImplicitAutograd) and not has_kernel(_Key.CPU):
         return _decompose
     if op.namespace != "aten":
         return _run_on_loan
@@ -56,13 +58,9 @@ def _handler(op: Op) -> Handler:
         return _allocate
     if name == "copy_":
         return _copy
-    if name.startswith("_foreach_") and op._overloadname != "out" and not _has_tensor_scalars(op):
+    if name.startswith("_foreach_") and has_kernel(_Key.CompositeExplicitAutograd):
         return _run_each
     return _compute
-
-
-def _has_tensor_scalars(op: Op) -> bool:
-    return any(arg.name == "scalars" and str(arg.type) == "Tensor" for arg in op._schema.arguments)
 
 
 def _tensors(values: Any) -> Iterator[torch.Tensor]:
@@ -110,7 +108,11 @@ def _decompose(op: Op, args: Arguments, kwargs: Keywords) -> Any:
 
 
 def _run_each(op: Op, args: Arguments, kwargs: Keywords) -> Any:
-    return op._op_dk(_Key.CompositeExplicitAutograd, *args, **kwargs)
+    """PyTorch's own loop over the lists. It leaves counting writes to the ops that it calls."""
+    for scalars in filter(is_resident, args):
+        _engine.use_on_host(scalars, False)
+    with _exclude(_Key.ADInplaceOrView, False), _as_on_plain_tensors():
+        return op._op_dk(_Key.CompositeExplicitAutograd, *args, **kwargs)
 
 
 def _make_view(op: Op, args: Arguments, kwargs: Keywords) -> Any:
@@ -194,8 +196,11 @@ def _compute(op: Op, args: Arguments, kwargs: Keywords) -> Any:
 @contextlib.contextmanager
 def _as_on_plain_tensors() -> Iterator[None]:
     """Kernels rely on these keys, which PyTorch switches off around `__torch_dispatch__`."""
-    exclude = torch._C._SetExcludeDispatchKeyGuard
-    with exclude(_Key.Conjugate, False), exclude(_Key.Negative, False), exclude(_Key.ZeroTensor, False):
+    with (
+        _exclude(_Key.Conjugate, False),
+        _exclude(_Key.Negative, False),
+        _exclude(_Key.ZeroTensor, False),
+    ):
         yield
 
 
@@ -205,7 +210,11 @@ def _run_on_host(op: Op, args: Arguments, kwargs: Keywords, written: list[torch.
         reached = memory.whole_storage(tensor) if "as_strided" in op._opname else tensor
         _engine.use_on_host(reached, any(tensor is each for each in written))
     # The host cannot grow resident memory, so an `out` gets a stand-in that it can resize.
-    outs = {id(out): out for out in _tensors(kwargs.values()) if is_resident(out) and any(out is each for each in written)}
+    outs = {
+        id(out): out
+        for out in _tensors(kwargs.values())
+        if is_resident(out) and any(out is each for each in written)
+    }
     stand_ins = {key: memory.snapshot(out) for key, out in outs.items()}
     with _as_on_plain_tensors(), natively():
         result = op(*args, **_mapped(lambda tensor: stand_ins.get(id(tensor), tensor), kwargs))
@@ -244,6 +253,8 @@ def _run_on_loan(op: Op, args: Arguments, kwargs: Keywords) -> Any:
         result = op(*_mapped(lend, args), **_mapped(lend, kwargs))
     # Its results may be filled in later too, so they cannot be copied.
     return _mapped(
-        lambda tensor: returned.get(id(tensor), memory.wrap(tensor) if memory.can_be_resident(tensor) else tensor),
+        lambda tensor: returned.get(
+            id(tensor), memory.wrap(tensor) if memory.can_be_resident(tensor) else tensor
+        ),
         result,
     )

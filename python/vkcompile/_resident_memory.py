@@ -101,8 +101,12 @@ def dressed_as(resident: torch.Tensor, plain: torch.Tensor) -> torch.Tensor:
 
 def _copied(target: torch.Tensor, source: torch.Tensor, move_back: Move) -> torch.Tensor:
     target.copy_(source)
+    if not target.is_inference():
+        torch._C._autograd._unsafe_set_version_counter([target], [0])
     if target.grad_fn is not None:
-        target.grad_fn.register_prehook(lambda grads: (grads[0] if grads[0] is None else move_back(grads[0]),))
+        target.grad_fn.register_prehook(
+            lambda grads: (grads[0] if grads[0] is None else move_back(grads[0]),)
+        )
     return target
 
 
@@ -122,7 +126,7 @@ def to_host(tensor: torch.Tensor) -> torch.Tensor:
 
 def to_device(device: _engine.Device, tensor: torch.Tensor) -> torch.Tensor:
     """A resident copy of a tensor that is elsewhere, whose gradient goes back to the host."""
-    if is_resident(tensor) and _engine.device_of(tensor) is device:
+    if is_resident(tensor) and (_engine.device_of(tensor) is device or tensor.numel() == 0):
         return tensor
     plain = to_host(tensor)
     if not can_be_resident(plain):
@@ -141,6 +145,16 @@ def adopt(device: _engine.Device, plain: torch.Tensor) -> torch.Tensor:
         torch._C._set_neg(resident, plain.is_neg())
         resident.as_strided([length], [1]).copy_(plain.as_strided([length], [1]))
     return resident
+
+
+def assign_data(resident: torch.Tensor, data: object) -> None:
+    """Plain data takes a parameter back to the host, which is how `Module.cpu` works."""
+    # What else holds it, as DistributedDataParallel does, must go on seeing it. One reference is
+    # allowed for the autograd graph of an earlier step.
+    if type(data) is torch.Tensor and is_parameter(resident) and resident._use_count() <= 2:
+        replace_parameter(resident, data, to_host)
+    else:
+        _Base.data.__set__(resident, data)
 
 
 def replace_parameter(parameter: Any, data: torch.Tensor, move: Move) -> None:

@@ -62,9 +62,16 @@ def find(op: Any) -> Rewrite | None:
         return None
     # Python's signatures take some of the optional arguments by keyword only.
     names = [parameter.name for parameter in parameters]
-    required = max((at + 1 for at, each in enumerate(parameters) if not each.kwarg_only and not each.has_default_value()), default=0)
+    required = max(
+        (
+            at + 1
+            for at, each in enumerate(parameters)
+            if not each.kwarg_only and not each.has_default_value()
+        ),
+        default=0,
+    )
 
-    def by_name(device: Device, *args: Any, **kwargs: Any) -> Any:
+    def by_name(device: Device, /, *args: Any, **kwargs: Any) -> Any:
         kwargs.update(zip(names[required:], args[required:], strict=False))
         return _engine.run_op(device, callee, args[:required], kwargs)
 
@@ -162,6 +169,20 @@ def _register_view_backward(view: str) -> None:
 
 for _view in ("select", "slice", "diagonal"):
     _register_view_backward(_view)
+
+
+@_rewrites("nll_loss_forward")
+def _nll_loss(
+    device: Device, x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: int
+) -> Any:
+    loss = _run(device, "nll_loss_nd", x, target, weight, reduction, ignored)
+    if loss is NotImplemented:
+        return loss
+    # The total weight of the targets, which backward divides by.
+    counts = (target != ignored).to(x.dtype)
+    if weight is not None:
+        counts = counts * weight.take(target.masked_fill(target == ignored, 0))
+    return loss, counts.sum() if loss.dim() == 0 else loss.new_zeros(())
 
 
 @_rewrites("convolution")

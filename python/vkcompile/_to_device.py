@@ -1,10 +1,9 @@
 """`to_device` and `memory_stats`."""
 
-import collections
 import copy
 import functools
-from collections.abc import Callable, MutableMapping
-from typing import Any, TypedDict
+from collections.abc import Callable, Iterable, MutableMapping
+from typing import Any, NamedTuple, TypedDict
 
 import torch
 
@@ -14,6 +13,7 @@ from vkcompile import _resident_memory as memory
 
 DeviceTensor = _resident.DeviceTensor
 
+_WIDEST_ELEMENT = 16
 _MOVABLE = (torch.Tensor, torch.nn.Module, torch.optim.Optimizer, list, tuple, MutableMapping)
 
 
@@ -33,8 +33,7 @@ def to_device[T](value: T, *, backend: str = "auto") -> T:
         return value
     _resident_bypasses.close()
     dispatch.latest_device = device
-    mover = _Mover(device)
-    _visit(value, mover.note, mover.note)
+    mover = _Mover(device, value)
     result: T = _visit(value, mover.moved, mover.move_parameter)
     return result
 
@@ -61,7 +60,9 @@ def _visit(value: Any, change: memory.Move, change_parameter: Callable[[Any], An
         return result
     elif isinstance(value, list | tuple):
         items = [visit(item) for item in value]
-        if all(new is old for new, old in zip(items, value, strict=True)) and isinstance(value, tuple):
+        if all(new is old for new, old in zip(items, value, strict=True)) and isinstance(
+            value, tuple
+        ):
             return value
         return getattr(value, "_make", type(value))(items)
     return value
@@ -75,58 +76,69 @@ def _refuse_if_distributed(module: torch.nn.Module) -> None:
             raise ValueError("call to_device() before DistributedDataParallel wraps the module")
 
 
+class _Span(NamedTuple):
+    """The bytes that a tensor reaches."""
+
+    storage: int
+    begin: int
+    end: int
+
+
+def _span(tensor: torch.Tensor) -> _Span:
+    first, width = int(tensor.storage_offset()), tensor.element_size()
+    reach = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return _Span(tensor.untyped_storage()._cdata, first * width, (first + reach + 1) * width)
+
+
+def _shared_spans(tensors: Iterable[torch.Tensor]) -> dict[int, _Span]:
+    """For each tensor that overlaps another, by its id, a span that holds them all."""
+    groups: list[tuple[_Span, list[int]]] = []
+    for span, key in sorted((_span(tensor), id(tensor)) for tensor in tensors):
+        if groups and span.storage == (last := groups[-1][0]).storage and span.begin < last.end:
+            groups[-1] = last._replace(end=max(last.end, span.end)), groups[-1][1]
+        else:
+            groups.append((span._replace(begin=span.begin - span.begin % _WIDEST_ELEMENT), []))
+        groups[-1][1].append(key)
+    return {key: span for span, keys in groups if len(keys) > 1 for key in keys}
+
+
 class _Mover:
-    """Moves each tensor once, and keeps those that share a storage in one."""
+    """Moves each tensor once. Those that overlap in memory still do afterwards."""
 
-    def __init__(self, device: _engine.Device) -> None:
-        self._device = device
-        self._sharers: dict[int, dict[int, torch.Tensor]] = collections.defaultdict(dict)
-        self._storages: dict[int, tuple[torch.Tensor, int]] = {}
-        self._moved: dict[int, torch.Tensor] = {}
+    def __init__(self, device: _engine.Device, value: object) -> None:
+        self._to_device = functools.partial(memory.to_device, device)
+        # Keeps them alive, so that their ids stay theirs.
+        self._found: dict[int, torch.Tensor] = {}
+        _visit(value, self._note, self._note)
+        plain = filter(memory.can_be_resident, self._found.values())
+        self._spans = _shared_spans(tensor for tensor in plain if tensor.numel() > 0)
+        self._moved: dict[int | _Span, torch.Tensor] = {}
 
-    def note(self, tensor: torch.Tensor) -> torch.Tensor:
+    def _note(self, tensor: torch.Tensor) -> torch.Tensor:
         if tensor.is_meta:
             raise ValueError("to_device() cannot move a tensor on the meta device: it has no data")
-        if memory.can_be_resident(tensor) and tensor.numel() > 0:
-            self._sharers[tensor.untyped_storage()._cdata][id(tensor)] = tensor
-        return tensor
+        return self._found.setdefault(id(tensor), tensor)
 
     def moved(self, tensor: torch.Tensor) -> torch.Tensor:
         if id(tensor) not in self._moved:
             self._moved[id(tensor)] = self._copy(tensor)
         return self._moved[id(tensor)]
 
-    def move_parameter(self, parameter: torch.nn.Parameter) -> None:
-        data = self.moved(parameter)
+    def move_parameter(self, parameter: torch.Tensor) -> None:
+        data = self._copy(parameter)
         if data is not parameter:
-            move = functools.partial(memory.to_device, self._device)
-            memory.replace_parameter(parameter, data.detach(), move)
-            self._moved[id(parameter)] = parameter
+            memory.replace_parameter(parameter, data.detach(), self._to_device)
+        self._moved[id(parameter)] = parameter
 
     def _copy(self, tensor: torch.Tensor) -> torch.Tensor:
-        has_gradient = tensor.requires_grad and torch.is_grad_enabled()
-        if has_gradient or not memory.can_be_resident(tensor):
-            return memory.to_device(self._device, tensor)
-        storage = tensor.untyped_storage()
-        key = storage._cdata
-        sharers = self._sharers[key]
-        if len(sharers) < 2 or id(tensor) not in sharers:
-            return memory.to_device(self._device, tensor)
-        if key not in self._storages:
-            spans = [_span(each) for each in sharers.values()]
-            begin = min(spans)[0] // 16 * 16
-            whole = torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)
-            part = whole[begin : max(end for _, end in spans)]
-            self._storages[key] = memory.to_device(self._device, part), begin
-        shared, begin = self._storages[key]
-        return memory.view_like(tensor, shared, (_span(tensor)[0] - begin) // tensor.element_size())
-
-
-def _span(tensor: torch.Tensor) -> tuple[int, int]:
-    """The bytes of its storage that a tensor reaches."""
-    first = int(tensor.storage_offset())
-    reach = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
-    return first * tensor.element_size(), (first + reach + 1) * tensor.element_size()
+        span = self._spans.pop(id(tensor), None)
+        if span is None or (tensor.requires_grad and torch.is_grad_enabled()):
+            return self._to_device(tensor)
+        if span not in self._moved:
+            whole = torch.empty(0, dtype=torch.uint8, device="cpu").set_(tensor.untyped_storage())
+            self._moved[span] = self._to_device(whole[span.begin : span.end])
+        offset = (_span(tensor).begin - span.begin) // tensor.element_size()
+        return memory.view_like(tensor, self._moved[span], offset)
 
 
 class MemoryStats(TypedDict):

@@ -7,8 +7,6 @@
 namespace vkc::ops {
 namespace {
 
-constexpr const char* random_reason = "it draws from PyTorch's random generator";
-
 // The end of every factory's signature. Only the dtype matters to the result.
 std::string options(const std::string& more = "") {
   return ", *, DType? dtype=None" + more +
@@ -31,12 +29,6 @@ DType default_or(Builder& b, const Arg& dtype) {
 
 const Tensor& filled(Builder& b, const Layout& layout, DType dtype, const Arg& value) {
   return b.result(b.checked_scalar(value, dtype).broadcast_to(layout.sizes), dtype, layout.strides);
-}
-
-const Tensor& drawn(Builder& b, const Layout& layout, DType dtype) {
-  require(is_floating(dtype), "it needs a floating-point dtype");
-  b.effects().random = true;
-  return b.host_result(dtype, layout, random_reason);
 }
 
 // Adds `name`, `name_like` and `new_name`.
@@ -104,15 +96,6 @@ Arg from_data(Builder& b, const Arg& data, const Arg& dtype) {
   return literal_tensor(b, data, dtype.given() ? std::optional(dtype.dtype()) : std::nullopt);
 }
 
-// Gives `x` itself when nothing is dropped. A fresh mask is otherwise multiplied in.
-Arg dropout(Builder& b, Args a) {
-  const Tensor& x = a[0];
-  const double rate = b.specialize(a[1]);
-  require(rate >= 0 && rate <= 1, "the probability is not between 0 and 1");
-  if (!a[2].flag() || rate == 0 || is_empty(x.sizes)) return x;
-  return drawn(b, {x.sizes, copy_strides(x)}, x.dtype);
-}
-
 }  // namespace
 
 void add_creation(OpTable& table) {
@@ -124,8 +107,6 @@ void add_creation(OpTable& table) {
   add_factories(table, "zeros", constant(0));
   add_factories(table, "empty", constant(0));
   add_factories(table, "ones", constant(1));
-  add_factories(table, "rand", drawn);
-  add_factories(table, "randn", drawn);
   table.add("full(int[] size, Scalar fill_value" + options(), [](Builder& b, Args a) -> Arg {
     return filled(b, new_layout(a[0].integers()),
                   a[2].given() ? a[2].dtype() : result_type(b, {a[1]}), a[1]);
@@ -169,12 +150,6 @@ void add_creation(OpTable& table) {
                          ? x
                          : b.result(b.read(x), a[1].dtype(), copy_strides(x));
             });
-
-  table.add("dropout(Tensor input, float p, bool train)", dropout);
-  for (const std::string name :
-       {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"}) {
-    table.add(name + "|" + name + "_(Tensor input, float p, False train)", dropout);
-  }
 }
 
 }  // namespace vkc::ops
