@@ -66,7 +66,7 @@ class Call {
     while (status == Status::Running) {
       // Failures that are not the program's still pass through its `finally` and `with` blocks.
       try {
-        status = run_next_segment();
+        status = run_with_output();
       } catch (nb::python_error& error) {
         status = raise(error);
       } catch (const std::bad_alloc&) {
@@ -87,6 +87,31 @@ class Call {
     return interpreter_.unwind(nb::borrow(error.value()), true);
   }
 
+  Status run_with_output() {
+    try {
+      return run_next_segment();
+    } catch (const OutputFailed& failure) {
+      return raise_from_output(failure);
+    }
+  }
+
+  // Does the segment's work again as far as the output call, and raises the exception there.
+  Status raise_from_output(const OutputFailed& failure) {
+    Journal& journal = engine_.journal();
+    journal.note_uncompiled(stack_, "printing or logging raised, so the segment was traced again");
+    History history;
+    const CompileOptions& options = compilation_.options;
+    const std::shared_ptr<Segment> segment =
+        record_segment(stack_, {engine_.library(), options.device, options.dynamic, history,
+                                journal.torch_compile(), failure.index});
+    {
+      TapeRun run(segment->tape, stack_.slots, segment->symbols, segment->graph.get());
+      if (segment->guards_hold(run)) segment->execute(run, stack_);
+    }
+    if (!stack_.frames.empty()) concrete_.set_context(failure.exception, false);
+    return interpreter_.unwind(failure.exception, true);
+  }
+
   Status run_next_segment() {
     const std::shared_ptr<Site> site = engine_.cache().site(variant_, stack_.frames);
     for (size_t i = 0; i < site->segments.size(); ++i) {
@@ -105,6 +130,10 @@ class Call {
       segment = trace(*site);
     } catch (const std::logic_error& error) {
       return survive_engine_bug(error.what());
+    } catch (const Uncaptured& error) {
+      const nb::object exception = Journal::make_error(error);
+      concrete_.set_context(exception, false);
+      return interpreter_.unwind(exception, true);
     } catch (const ViolatesMark& violation) {
       return refuse(nb::handle(known<"size_marks.violation">())(violation.message));
     }

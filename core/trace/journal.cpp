@@ -17,11 +17,6 @@ StackEntry from_python(nb::handle row) {
           .end_column = nb::cast<int>(row[5])};
 }
 
-StackEntry locate(const Frame& frame) {
-  const Instruction& at = frame.instruction();
-  return from_python(nb::handle(known<"sources.locate">())(frame.code->object, at.offset, at.line));
-}
-
 std::vector<StackEntry> callers() {
   std::vector<StackEntry> stack;
   for (nb::handle row : nb::handle(known<"sources.callers">())()) stack.push_back(from_python(row));
@@ -135,6 +130,16 @@ bool is_verbose() { return nb::handle(known<"config.is_verbose">())().is(Py_True
 
 }  // namespace
 
+StackEntry locate(const Frame& frame) {
+  const Instruction& at = frame.instruction();
+  return from_python(nb::handle(known<"sources.locate">())(frame.code->object, at.offset, at.line));
+}
+
+StackEntry locate_start(const Code& code) {
+  return from_python(
+      nb::handle(known<"sources.locate">())(code.object, 0, code.raw()->co_firstlineno));
+}
+
 void Journal::note_device(const std::string& name) {
   if (std::ranges::find(devices_, name) == devices_.end()) devices_.push_back(name);
 }
@@ -183,6 +188,13 @@ nb::object Journal::make_error(const BreakEntry& entry) {
   std::string text = to_text(entry, {.verbose = is_verbose()});
   text.pop_back();
   return nb::handle(known<"errors.unsupported">())(text);
+}
+
+nb::object Journal::make_error(Uncaptured error) {
+  if (error.call.where.file.empty()) {
+    if (const std::vector<StackEntry> stack = callers(); !stack.empty()) error.call = stack.back();
+  }
+  return nb::handle(known<"errors.uncaptured">())(to_text(error), cause_text(error));
 }
 
 BreakEntry Journal::note_engine_bug(const RealStack& stack, const std::string& what) {

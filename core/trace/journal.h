@@ -5,10 +5,15 @@
 #include <string>
 
 #include "core/report/report.h"
+#include "core/report/uncaptured.h"
 #include "core/trace/segment.h"
 #include "core/trace/torch_compile_log.h"
 
 namespace vkc {
+
+// A frame's source line, and that on which a function begins.
+StackEntry locate(const Frame& frame);
+StackEntry locate_start(const Code& code);
 
 // Collects what an engine does, in the report's terms.
 class Journal {
@@ -21,6 +26,7 @@ class Journal {
   BreakEntry& entry_for(Segment& segment, const std::vector<Frame>& began);
   nb::object make_error(const Segment& segment, const std::vector<Frame>& began);
   static nb::object make_error(const BreakEntry& entry);
+  static nb::object make_error(Uncaptured error);
   static nb::object make_recompile_error(const RealStack& stack, const std::string& cause);
   BreakEntry note_engine_bug(const RealStack& stack, const std::string& what);
   void note_uncompiled(const RealStack& stack, const std::string& reason);

@@ -37,6 +37,12 @@ struct ViolatesMark {
   std::string message;
 };
 
+// Thrown by `Segment::execute`: an output call has raised, and all but the earlier ones is undone.
+struct OutputFailed {
+  size_t index;
+  nb::object exception;
+};
+
 // The run from one break to the next: guards, one graph, effects, and the frames that it leaves.
 struct Segment {
   Symbols symbols;

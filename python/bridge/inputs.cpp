@@ -40,7 +40,7 @@ constexpr const char* not_plain = "is not a strided CPU tensor of a real, unquan
 }  // namespace
 
 InputGuard::InputGuard(PyObject* tensor, SizeHistory& history, Symbols& symbols,
-                       std::map<int64_t, Sym>& /*known_sizes*/, Environment& environment)
+                       Environment& environment)
     : in_inference_mode_(environment.inference_mode()) {
   const std::optional<Memory> memory = memory_of(tensor);
   const char* oddity = memory ? hidden_oddity(tensor, in_inference_mode_) : not_plain;

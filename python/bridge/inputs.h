@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
@@ -13,9 +12,8 @@ namespace vkc::bridge {
 // All that a graph assumes of one input tensor.
 class InputGuard {
  public:
-  // `known_sizes` gives sizes that are equal in this run one symbol. Throws Break.
-  InputGuard(PyObject* tensor, SizeHistory& history, Symbols& symbols,
-             std::map<int64_t, Sym>& known_sizes, Environment& environment);
+  // Throws Break.
+  InputGuard(PyObject* tensor, SizeHistory& history, Symbols& symbols, Environment& environment);
 
   const Port& layout() const { return layout_; }
   bool requires_grad() const { return requires_grad_; }

@@ -70,8 +70,8 @@ class Recorder final : public GraphRecorder {
     } catch (const ops::Refusal& refusal) {
       throw Break{refusal.kind, refusal.reason};
     }
-    const InputGuard& guard = guards_.emplace_back(tensor, history, *recording_.symbols,
-                                                   known_sizes_, recording_.environment);
+    const InputGuard& guard =
+        guards_.emplace_back(tensor, history, *recording_.symbols, recording_.environment);
     const bool resident = is_resident(tensor);
     const bool is_plain = resident || torch().tensor_type.is(nb::handle(tensor).type());
     const ops::Grad grad = guard.requires_grad() ? ops::Grad::Yes : ops::Grad::No;
@@ -382,7 +382,6 @@ class Recorder final : public GraphRecorder {
 
   Recording recording_;
   std::vector<InputGuard> guards_;
-  std::map<int64_t, Sym> known_sizes_;
   std::deque<Level> levels_;
   Level* current_;
   std::vector<Level*> ended_;

@@ -16,21 +16,26 @@ from vkcompile._controls import (
     step_unsupported,
 )
 from vkcompile._engine import VERSION as __version__
-from vkcompile._errors import Unsupported, require_torch
+from vkcompile._errors import UncapturedHigherOrderOpError, Unsupported, require_torch
 from vkcompile._report import Report
 
 if TYPE_CHECKING:
     from vkcompile._compiled import compile, explain, report, reset
+    from vkcompile._control_flow import cond, while_loop
     from vkcompile._install import install
     from vkcompile._size_marks import mark_dynamic, mark_static, maybe_mark_dynamic
+    from vkcompile._to_device import DeviceTensor, memory_stats, to_device
 
 __all__ = [
+    "DeviceTensor",
     "Report",
+    "UncapturedHigherOrderOpError",
     "Unsupported",
     "__version__",
     "allow_in_graph",
     "assume_constant_result",
     "compile",
+    "cond",
     "config",
     "disable",
     "error_on_graph_break",
@@ -41,19 +46,24 @@ __all__ = [
     "mark_dynamic",
     "mark_static",
     "maybe_mark_dynamic",
+    "memory_stats",
     "report",
     "reset",
     "set_stance",
     "simulate_engine_bug",
     "skip_frame",
     "step_unsupported",
+    "to_device",
+    "while_loop",
 ]
 
 # These need PyTorch, which takes seconds to import, so they load on first use.
 _LAZY = {
     "_compiled": ("compile", "explain", "report", "reset"),
+    "_control_flow": ("cond", "while_loop"),
     "_install": ("install",),
     "_size_marks": ("mark_dynamic", "mark_static", "maybe_mark_dynamic"),
+    "_to_device": ("DeviceTensor", "memory_stats", "to_device"),
 }
 
 

@@ -12,20 +12,39 @@ class Unsupported(RuntimeError):
     __module__ = "vkcompile"
 
     def __reduce__(self) -> Any:
-        return unsupported, self.args
+        return _make, (Unsupported, *self.args)
+
+
+class UncapturedHigherOrderOpError(RuntimeError):
+    """A function given to `cond` or `while_loop` cannot be captured whole."""
+
+    __module__ = "vkcompile"
+
+    def __reduce__(self) -> Any:
+        return _make, (UncapturedHigherOrderOpError, *self.args)
 
 
 @functools.cache
-def _also(theirs: type[Exception]) -> type[Exception]:
+def _both(ours: type[Exception], theirs: type[Exception]) -> type[Exception]:
     methods = {name: getattr(RuntimeError, name) for name in ("__init__", "__str__", "__repr__")}
-    return type("Unsupported", (Unsupported, theirs), {"__module__": "vkcompile", **methods})
+    return type(ours.__name__, (ours, theirs), {"__module__": "vkcompile", **methods})
+
+
+def _make(ours: type[Exception], message: str) -> Exception:
+    """An exception that a handler for TorchDynamo's class of the same name also catches."""
+    # The handler may be what first imports TorchDynamo, when it is too late to choose a base class.
+    theirs = getattr(importlib.import_module("torch._dynamo.exc"), ours.__name__)
+    return ours(message) if theirs is ours else _both(ours, theirs)(message)
 
 
 def unsupported(message: str) -> Exception:
-    """An `Unsupported` that a handler for TorchDynamo's own also catches."""
-    # The handler may be what first imports TorchDynamo, when it is too late to choose a base class.
-    theirs = importlib.import_module("torch._dynamo.exc").Unsupported
-    return Unsupported(message) if theirs is Unsupported else _also(theirs)(message)
+    return _make(Unsupported, message)
+
+
+def uncaptured(message: str, cause: str) -> Exception:
+    error = _make(UncapturedHigherOrderOpError, message)
+    error.__cause__ = unsupported(cause)
+    return error
 
 
 def require_torch() -> None:

@@ -9,12 +9,20 @@ from typing import Any
 
 import torch
 
-from vkcompile import _backends, _compiled, _config, _controls, _dynamo_shell, _errors, _size_marks
-from vkcompile._standins import markers
+from vkcompile import (
+    _backends,
+    _compiled,
+    _config,
+    _control_flow,
+    _controls,
+    _dynamo_shell,
+    _errors,
+    _size_marks,
+)
 
 type Function = Callable[..., Any]
 
-_REAL_COMPILE, _REAL_COND = torch.compile, torch.cond
+_REAL_COMPILE = torch.compile
 _TORCH = os.path.dirname(torch.__file__) + os.sep
 _PASS_ON_USERS_CALLS = (torch.nn.Module.compile.__code__, torch.compiler.compile.__code__)
 
@@ -83,13 +91,6 @@ def explain(fn: Function, *args: Any, **kwargs: Any) -> Any:
     return run(*args, **kwargs) if args or kwargs else run
 
 
-def cond(pred: Any, true_fn: Function, false_fn: Function, operands: Any = ()) -> Any:
-    """Calls `true_fn(*operands)` or `false_fn(*operands)`."""
-    if torch.compiler.is_exporting():
-        return _REAL_COND(pred, true_fn, false_fn, operands)
-    return markers.cond(cond, pred, true_fn, false_fn, operands)
-
-
 def _list_backends(exclude_tags: object = None) -> list[str]:
     return list(_backends.NAMES)
 
@@ -114,15 +115,27 @@ def _open_shell(lasting: dict[str, Any]) -> None:
     submodules: dict[str, dict[str, Any]] = {
         "decorators": decorators | lasting,
         "eval_frame": support | lasting,
-        "exc": {"Unsupported": _errors.Unsupported},
+        "exc": {
+            "UncapturedHigherOrderOpError": _errors.UncapturedHigherOrderOpError,
+            "Unsupported": _errors.Unsupported,
+        },
         "external_utils": {"is_compiling": _controls.is_compiling},
         "utils": {},
     }
     _dynamo_shell.Shell(decorators | support, submodules, lasting)
 
 
+def _replace_control_flow() -> None:
+    homes = ("torch", "torch._higher_order_ops", "functorch.experimental.control_flow")
+    for ours in (_control_flow.cond, _control_flow.while_loop):
+        name = ours.__name__
+        for home in (*homes, f"torch._higher_order_ops.{name}"):
+            if home in sys.modules and name in vars(sys.modules[home]):
+                vars(sys.modules[home])[name] = ours
+
+
 def install() -> None:
-    """Makes `torch.compile`, `torch.compiler`, `torch._dynamo` and `torch.cond` mean vkcompile."""
+    """Makes `torch.compile`, `torch.compiler`, `torch._dynamo` and control flow mean vkcompile."""
     if vars(torch)["compile"] is compile:
         return
     # The tracer knows TorchDynamo's own markers, so only these have to stay replaced.
@@ -144,4 +157,5 @@ def install() -> None:
         get_default_backend=lambda: _default_backend or "auto",
         set_default_backend=_set_default_backend,
     )
-    vars(torch).update(compile=compile, cond=cond)
+    vars(torch).update(compile=compile)
+    _replace_control_flow()

@@ -7,8 +7,10 @@ import sys
 import types
 
 from vkcompile import _config as config
+from vkcompile import _control_flow
 from vkcompile import _errors as errors
 from vkcompile import _logs as logs
+from vkcompile import _object_names as object_names
 from vkcompile import _policy as policy
 from vkcompile import _size_marks as size_marks
 from vkcompile import _sources as sources
@@ -18,6 +20,7 @@ from vkcompile._standins import (
     aggregates,
     combinators,
     containers,
+    control_flow,
     conversions,
     exceptions,
     generators,
@@ -39,6 +42,7 @@ from vkcompile._standins import (
 )
 
 __all__ = [
+    "_control_flow",
     "aggregates",
     "builtins",
     "callable_name",
@@ -46,6 +50,7 @@ __all__ = [
     "config",
     "combinators",
     "containers",
+    "control_flow",
     "conversions",
     "describe",
     "errors",
@@ -62,6 +67,7 @@ __all__ = [
     "markers",
     "matching",
     "natives",
+    "object_names",
     "operator",
     "operators",
     "output",

@@ -71,6 +71,10 @@ def test_pytorchs_names_mean_vkcompile_and_torchdynamo_stays_unloaded(tmp_path):
 
         choose = lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
         assert choose(x).equal(x.sin()) and torch.compile(choose)(-x).equal(x.cos())
+        assert torch.while_loop(lambda i: i < 3, lambda i: (i + 1,), (torch.tensor(0),))[0] == 3
+        from functorch.experimental.control_flow import cond
+        with pytest.raises(torch._dynamo.exc.UncapturedHigherOrderOpError):
+            cond(x[0] > 0, torch.sin_, torch.cos, (x,))
 
         weight = torch.ones(3, requires_grad=True)
         optimizer = torch.optim.Adam([weight], lr=0.5)
@@ -98,7 +102,14 @@ def test_what_needs_the_real_torchdynamo_still_gets_it(tmp_path):
         x = torch.ones(3)
         assert torch._dynamo.config.recompile_limit == 5
         assert torch.func.grad(lambda x: x.sin().sum())(x).equal(x.cos())
-        assert torch.while_loop(lambda i: i < 3, lambda i: (i + 1,), (torch.tensor(0),))[0] == 3
+
+        class Choice(torch.nn.Module):
+            def forward(self, x):
+                return torch.cond(x.sum() > 0, lambda t: t.sin(), lambda t: t.cos(), (x,))
+
+        assert torch.export.export(Choice(), (x,)).module()(-x).equal(x.cos())
+        both = torch.func.vmap(Choice())(torch.stack([x, -x]))
+        assert both.equal(torch.stack([x.sin(), x.cos()]))
         assert torch.export.export(torch.nn.ReLU(), (x,)).module()(x).equal(x)
 
         torch.compile(lambda x: x + 1)(x)

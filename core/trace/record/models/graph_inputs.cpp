@@ -42,7 +42,9 @@ class InputHistory : public SizeHistory {
     }
     if (options_.dynamic == false) return false;
     // Even when asked for, a parameter's sizes are symbolic only once they have changed.
-    if (changed || tensor_.type != options_.library.tensor_type()) return changed;
+    if (changed ||
+        nb::isinstance(tensor_.object, nb::handle(known<"size_marks.torch.nn.Parameter">())))
+      return changed;
     return options_.dynamic.has_value() || (!is_stride && is_foreseen(axis, value));
   }
 
@@ -57,6 +59,26 @@ class InputHistory : public SizeHistory {
   const Value& tensor_;
   std::span<const AxisMark> marks_;
 };
+
+// Guards each marked size to its bounds, and notes it in the segment.
+void apply_marks(Recorder& r, Value* tensor, std::span<const AxisMark> marks) {
+  if (marks.empty()) return;
+  const Shape sizes = r.graph().shape_of(*tensor->tensor).sizes;
+  for (size_t axis = 0; axis < marks.size(); ++axis) {
+    const auto [mark, least, most] = marks[axis];
+    if (mark < Mark::MayVary) continue;
+    const Sym size = sizes[axis];
+    const std::string name = std::format("dimension {} of {}", axis, describe(tensor->ptr()));
+    if (size < least) {
+      throw ViolatesMark{std::format("{} is marked to be at least {}", name, least)};
+    }
+    if (most != INT64_MAX && size > most) {
+      throw ViolatesMark{std::format("{} is marked to be at most {}", name, most)};
+    }
+    if (size.is_constant()) continue;
+    r.segment().marked_sizes.push_back({size, mark == Mark::MustVary && least < most ? name : ""});
+  }
+}
 
 // Whether the next instruction branches on a comparison that has found `size` equal to a constant.
 bool branches_on_equality(Recorder& r, Sym size) {
@@ -130,6 +152,7 @@ TensorId tensor_id(Recorder& r, Value* value) {
   std::vector<Reg>& inputs = r.segment().inputs;
   r.check(Step::Tensor, value, static_cast<Reg>(inputs.size()));
   inputs.push_back(r.reg(value));
+  apply_marks(r, value, marks);
   return *value->tensor;
 }
 
@@ -137,7 +160,7 @@ void require_marked_sizes_vary(Recorder& r) {
   for (const auto& [size, name] : r.segment().marked_sizes) {
     if (name.empty()) continue;
     // An op that only wants a size's value is a limit of the compiler, and no fault of the program.
-    const bool is_fixed = resolve(size).is_constant();
+    const bool is_fixed = resolve(size).is_constant() && !r.segment().symbols.has_specialized();
     if (!is_fixed && !branches_on_equality(r, size)) continue;
     const Place place = current_place(r);
     throw ViolatesMark{

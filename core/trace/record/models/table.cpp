@@ -9,7 +9,7 @@ ModelTable& ModelTable::instance() {
     for (auto* add : {add_call_models, add_function_models, add_attribute_models, add_object_models,
                       add_container_models, add_dict_models, add_iterator_models,
                       add_operator_models, add_intrinsic_models, add_late_number_models,
-                      add_output_models, add_training_models}) {
+                      add_output_models, add_training_models, add_control_flow_models}) {
       add(*fresh);
     }
     fresh->add_python_tables();
