@@ -87,6 +87,12 @@ def recursive(x):
     return vkcompile.cond(x.sum() > 0, recursive, torch.neg, (x - 1,))
 
 
+def tagged(x):
+    y = x + 1
+    y.tag = "new"
+    return y
+
+
 class Finalized:
     def __del__(self):
         print("dropped")
@@ -106,6 +112,7 @@ class Finalized:
         (lambda x: vkcompile.error_on_graph_break(True).__enter__() or x, "left switched"),
         (lambda x: Finalized() and x, "runs code when it is dropped"),
         (lambda x: lambda: x, "returns a new <function>"),
+        (tagged, "a new tensor with Python attributes"),
         (recursive, "[VK0017]"),
     ],
 )

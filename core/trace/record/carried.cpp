@@ -24,15 +24,15 @@ TensorId number_as_tensor(Recorder& r, Value* number, PyTypeObject* type) {
       r, call(r, r.constant(known<"control_flow.torch.full">()), {arguments, keywords.ptr()}));
 }
 
-bool is_record(Recorder& r, PyTypeObject* type) {
-  return as_object(type) == known<"types.SimpleNamespace">() ||
-         (r.lookup(type, interned<"__dataclass_fields__">()) != nullptr &&
-          r.lookup(type, interned<"__del__">()) == nullptr);
-}
-
 bool is_container(Recorder& r, Value* value, PyTypeObject* type) {
-  return type == &PyList_Type || type == &PyDict_Type || type == &PyODict_Type ||
-         r.is_instance(value, &PyTuple_Type) || is_record(r, type);
+  if (r.is_instance(value, &PyTuple_Type)) return true;
+  const bool holds_data =
+      r.is_instance(value, &PyList_Type) || r.is_instance(value, &PyDict_Type) ||
+      as_object(type) == known<"types.SimpleNamespace">() ||
+      r.lookup(type, interned<"__dataclass_fields__">()) != nullptr ||
+      (PyDict_GetItem(known<"control_flow.PYTREE_NODES">(), as_object(type)) != nullptr &&
+       !r.is_instance(value, deque_type()));
+  return holds_data && r.lookup(type, interned<"__del__">()) == nullptr;
 }
 
 // The descriptors behind `__slots__`.
@@ -52,6 +52,10 @@ Carried take_apart(Recorder& r, Value* value, int depth) {
   if (depth == kMaxDepth) throw CannotCarry{"a container that holds itself"};
   PyTypeObject* type = value->tensor ? r.library().tensor_type() : r.kind_of(value);
   if (r.library().is_tensor_type(type)) {
+    if (exists_only_in_branch(r, value) && value->attributes != nullptr &&
+        !elements(r, value->attributes).empty()) {
+      throw CannotCarry{"a new tensor with Python attributes"};
+    }
     return {Kind::Tensor, r.canonical(value), nullptr, tensor_id(r, value)};
   }
   if (type == &PyLong_Type || type == &PyFloat_Type || type == &PyBool_Type) {

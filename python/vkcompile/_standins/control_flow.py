@@ -3,12 +3,15 @@
 from typing import Any
 
 import torch
+import torch.utils._pytree
 
 from vkcompile._standins.intrinsics import ABSENT
 from vkcompile._standins.registry import Function, replaces
 
 # A graph carries Python's numbers in tensors of these.
 DTYPES = {bool: torch.bool, int: torch.int64, float: torch.float64}
+# Classes that PyTorch has been told are containers.
+PYTREE_NODES = torch.utils._pytree.SUPPORTED_NODES
 
 
 def run_branch(function: Function, operands: tuple[Any, ...]) -> Any:
