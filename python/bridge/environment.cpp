@@ -42,11 +42,16 @@ constexpr std::array getters{
     "_accelerator_getAccelerator"sv,
 };
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 4> setters{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 9> setters{{
     {"_set_grad_enabled", "is_grad_enabled"},
     {"set_autocast_enabled", "is_autocast_enabled"},
     {"set_autocast_dtype", "get_autocast_dtype"},
     {"set_autocast_cache_enabled", "is_autocast_cache_enabled"},
+    {"_set_sdp_use_cudnn", "_get_cudnn_sdp_enabled"},
+    {"_set_sdp_use_flash", "_get_flash_sdp_enabled"},
+    {"_set_sdp_use_math", "_get_math_sdp_enabled"},
+    {"_set_sdp_use_mem_efficient", "_get_mem_efficient_sdp_enabled"},
+    {"_set_sdp_use_overrideable", "_get_overrideable_sdp_enabled"},
 }};
 
 // Their results depend on their arguments alone.

@@ -11,6 +11,7 @@ from typing import Any, overload
 import torch
 
 from vkcompile import _backends, _engine
+from vkcompile._policy import hide_frames
 from vkcompile._report import Report
 
 type Function = Callable[..., Any]
@@ -63,16 +64,19 @@ def _delegated(name: str) -> Any:
     return property(lambda self: getattr(self._orig_mod, name))
 
 
-def _with_compiled_calls(method: Any, call_impl: CompiledFunction) -> Any:
+def _with_compiled_calls(method: Any, module: torch.nn.Module, call_impl: Any) -> Any:
     """A module's method, such as `generate`, during which calls of the module are compiled."""
-    module = call_impl._target.__self__  # type: ignore[attr-defined]
-    if type(method) is not types.MethodType or method.__self__ is not module:
+    if call_impl is None or type(method) is not types.MethodType or method.__self__ is not module:
         return method
 
     @functools.wraps(method.__func__)
     def call(self: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        with _calls_compiled(self, call_impl):
-            return method(*args, **kwargs)
+        try:
+            with _calls_compiled(self, call_impl):
+                return method(*args, **kwargs)
+        except BaseException as error:
+            hide_frames(error)
+            raise
 
     return types.MethodType(call, module)
 
@@ -105,14 +109,16 @@ class CompiledModule(torch.nn.Module):
     """Shares a module's state, so that its parameters, hooks and keys are the module's own."""
 
     __slots__ = ("_compiled", "_inner_call", "_orig_mod")
-    _inner_call: CompiledFunction
+    _inner_call: Any
     _compiled: CompiledFunction
     _orig_mod: torch.nn.Module
 
     def __init__(self, compiled: CompiledFunction) -> None:
         object.__setattr__(self, "_compiled", compiled)
         object.__setattr__(self, "_orig_mod", compiled._target)
-        inner_call = CompiledFunction(self._orig_mod._call_impl, *compiled._settings)
+        inner_call = None
+        if isinstance(compiled, CompiledFunction):  # and not `disable`'s wrapper
+            inner_call = CompiledFunction(self._orig_mod._call_impl, *compiled._settings)
         object.__setattr__(self, "_inner_call", inner_call)
         object.__setattr__(self, "__dict__", compiled._target.__dict__)
 
@@ -125,7 +131,7 @@ class CompiledModule(torch.nn.Module):
         return self
 
     def __getattr__(self, name: str) -> Any:
-        return _with_compiled_calls(getattr(self._orig_mod, name), self._inner_call)
+        return _with_compiled_calls(getattr(self._orig_mod, name), self._orig_mod, self._inner_call)
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._orig_mod, name, value)

@@ -10,7 +10,16 @@ from typing import Any
 import torch
 
 from vkcompile._engine import BREAK_KINDS
-from vkcompile._standins import library, markers, pytorch, training
+from vkcompile._standins import (
+    caches,
+    copying,
+    custom_functions,
+    library,
+    markers,
+    optimizers,
+    pytorch,
+    training,
+)
 from vkcompile._standins.registry import Function
 
 
@@ -89,7 +98,7 @@ _STANDARD_RULES: Rules = {
         "ClassDefinition",
     ),
     "collections:namedtuple.<locals>": None,
-    **{f"logging:{owner}{name}": None for owner in ("", "Logger.") for name in library.LOG_CALLS},
+    **{f"logging:{owner}{name}": None for owner in ("", "Logger.") for name in caches.LOG_CALLS},
     **dict.fromkeys(
         [
             "logging:LoggerAdapter",
@@ -100,7 +109,7 @@ _STANDARD_RULES: Rules = {
         ]
     ),
     **{f"inspect:{name}": None for name in _INSPECT_TESTS + _SIGNATURE_PARTS},
-    "copy:deepcopy": library.deepcopy,
+    "copy:deepcopy": copying.deepcopy,
     "typing:_TypedCacheSpecialForm.__getitem__": library.subscript_type,
     "typing:_tp_cache.<locals>.decorator.<locals>": library.subscript_type,
     **dict.fromkeys(["typing:get_args", "typing:get_origin"], library.inspect_type),
@@ -181,17 +190,29 @@ _TORCH_RULES: Rules = {
         ["autograd/function:FunctionCtx", "autograd/function:once_differentiable.<locals>"]
     ),
     "autograd/profiler:record_function.__init__": None,
-    "autograd/profiler:record_function.__enter__": training.enter_range,
-    "autograd/profiler:record_function.__exit__": training.exit_range,
+    "autograd/profiler:record_function.__enter__": optimizers.enter_range,
+    "autograd/profiler:record_function.__exit__": optimizers.exit_range,
     "fx/experimental/symbolic_shapes:expect_true": None,
-    "utils/checkpoint:checkpoint": training.checkpoint,
+    **dict.fromkeys(
+        [
+            "__init__:get_default_device",
+            "cuda:is_available",
+            "distributed:is_available",
+            "distributed/distributed_c10d:get_rank",
+            "distributed/distributed_c10d:get_world_size",
+            "distributed/distributed_c10d:is_initialized",
+            "torch_version:TorchVersion._cmp_wrapper",
+        ],
+        pytorch.ask_on_each_run,
+    ),
+    "nn/attention:sdpa_kernel": pytorch.choose_attention_kernels,
+    "utils/checkpoint:checkpoint": custom_functions.checkpoint,
     "_compile:_disable_dynamo.<locals>.inner": markers.call_wrapped,
     **{f"_dynamo/decorators:{name}": markers.ignore_hint for name in _SIZE_MARKS},
     "_dynamo/decorators:error_on_graph_break": markers.make_error_on_graph_break,
     "_dynamo/eval_frame:DisableContext": "Disabled",
     "_dynamo/external_utils:get_nonrecursive_disable_wrapper.<locals>": markers.call_skipped,
     "_dynamo/external_utils:wrap_dunder_call_ctx_manager.<locals>": markers.call_in_context,
-    "_higher_order_ops/cond:cond": markers.cond,
     "autograd/grad_mode:inference_mode.__enter__": "TorchModeActive",
     "autograd/grad_mode:inference_mode.__exit__": "TorchModeActive",
     "overrides:handle_torch_function": "UnusualTensor",
@@ -212,8 +233,8 @@ _OWN_RULES: Rules = {
     **dict.fromkeys(
         ["_resident:DeviceTensor.to", "_resident:DeviceTensor.data", "_resident:_names_the_host"]
     ),
+    "_resident_memory:assign_data": training.assign_resident_data,
     "_controls:is_compiling": markers.is_compiling,
-    "_install:cond": markers.cond,
     "_install:_ignore_hint": None,
     "_controls:_wrap.<locals>.disabled": "Disabled",
     "_controls:_wrap.<locals>.skipped": markers.call_skipped,

@@ -49,6 +49,12 @@ def clear_gradient(x, w):
     return kept, w.grad
 
 
+def descend_through_data(x, w):
+    w.data -= x * 0.5
+    w.data *= 2
+    return w * 1
+
+
 def bad_gradients(x, w):
     return [outcome(setattr, w, "grad", grad) for grad in (x.double(), x[:2], w, 1.0)]
 
@@ -170,6 +176,7 @@ PROGRAMS = [
     accumulate,
     replace_gradient,
     clear_gradient,
+    descend_through_data,
     bad_gradients,
     history,
     a_leaf_view_of_a_written_base,
@@ -207,6 +214,14 @@ def test_the_gradient_of_an_inner_tensor_still_warns():
 def test_a_checkpoint_that_is_not_reentrant_is_one_break():
     agree(lambda x, w: checkpoint(torch.mul, x.sin(), w, use_reentrant=False).sum().backward())
     assert len(reasons()) == 1
+
+
+def test_other_data_is_really_assigned():
+    def exchange(x, w):
+        w.data, x.data = x.data, w.data[:2]
+        return x, w * 1
+
+    agree(lambda x, w: exchange(x, w.detach()))
 
 
 def test_two_arguments_may_become_one_tensor():

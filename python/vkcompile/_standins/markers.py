@@ -16,12 +16,6 @@ def call_wrapped(original: Any, /, *args: Any, **kwargs: Any) -> Any:
     return original.__wrapped__(*args, **kwargs)
 
 
-def cond(
-    original: Function, pred: Any, true_fn: Function, false_fn: Function, operands: Any = ()
-) -> Any:
-    return true_fn(*operands) if pred else false_fn(*operands)
-
-
 def ignore_hint(original: Function, /, *args: Any, **kwargs: Any) -> None:
     """A mark on a tensor comes too late once that is in a graph."""
 

@@ -1,17 +1,11 @@
-"""Stand-ins for autograd and the optimizers."""
+"""Autograd's attributes of a tensor, and `backward`."""
 
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
 
-from vkcompile import _callbacks
 from vkcompile._engine import BREAK_KINDS, first_node_number
-from vkcompile._standins import fused_steps  # noqa: F401 (importing it registers it)
 from vkcompile._standins.intrinsics import (
-    OPAQUE,
-    RAISES,
-    assemble,
     derives,
     exact_type,
     guarded,
@@ -21,12 +15,12 @@ from vkcompile._standins.intrinsics import (
     write_field,
 )
 from vkcompile._standins.pytorch import any_overrides
-from vkcompile._standins.registry import ASSIGNABLE, GETTERS, SETTERS, Function, replaces
+from vkcompile._standins.registry import GETTERS, SETTERS, Function, replaces
 
-_AUTOGRAD = BREAK_KINDS["AutogradCall"]
+_AUTOGRAD, _OPAQUE_OBJECT = BREAK_KINDS["AutogradCall"], BREAK_KINDS["OpaqueObject"]
 _core: Any = torch._C
 _TENSOR = torch.Tensor
-_ON_TENSOR, _ON_CONTEXT = dict(vars(_core.TensorBase)), dict(vars(_core._FunctionBase))
+_ON_TENSOR = dict(vars(_core.TensorBase))
 IS_LEAF, REQUIRES_GRAD = _ON_TENSOR["is_leaf"], _ON_TENSOR["requires_grad"]
 _GRAD, _GRAD_DTYPE, _GRAD_FN = _ON_TENSOR["grad"], _ON_TENSOR["grad_dtype"], _ON_TENSOR["grad_fn"]
 is_view = _ON_TENSOR["_is_view"]
@@ -41,7 +35,12 @@ def finish_ops() -> None:
     """Ends the segment, if it has any op."""
 
 
-def _is_tensor(value: object) -> bool:
+def is_data_of(value: object, tensor: torch.Tensor) -> bool:
+    """Whether `value` is known to be what `tensor.data` gave."""
+    return False
+
+
+def is_tensor(value: object) -> bool:
     return derives(exact_type(value), _TENSOR)
 
 
@@ -64,7 +63,7 @@ def _grad(self: torch.Tensor) -> Any:
 
 def _fits(grad: Any, leaf: torch.Tensor) -> Any:
     return (
-        _is_tensor(grad)
+        is_tensor(grad)
         and grad is not leaf
         and leaf.requires_grad
         and grad.dtype is read_field(leaf, _GRAD_DTYPE)
@@ -84,12 +83,27 @@ def _set_requires_grad(self: torch.Tensor, flag: Any) -> None:
         hand_off(write_field, self, REQUIRES_GRAD, flag)
 
 
+def _assign_data(tensor: torch.Tensor, data: Any) -> None:
+    _ON_TENSOR["data"].__set__(tensor, data)
+
+
+def _set_data(self: torch.Tensor, data: Any) -> None:
+    """`p.data -= x` ends by assigning `p.data` to itself."""
+    if not is_data_of(data, self):
+        untraced(_OPAQUE_OBJECT, _assign_data, self, data)
+
+
+def assign_resident_data(original: Function, tensor: torch.Tensor, data: Any) -> None:
+    if not is_data_of(data, tensor):
+        untraced(_OPAQUE_OBJECT, original, tensor, data)
+
+
 GETTERS[IS_LEAF] = lambda self: _from_history(self, IS_LEAF, True)
 GETTERS[_ON_TENSOR["retains_grad"]] = lambda self: _from_history(
     self, _ON_TENSOR["retains_grad"], False
 )
 GETTERS.update({_GRAD: _grad, _GRAD_FN: _grad_fn})
-SETTERS.update({_GRAD: _set_grad, REQUIRES_GRAD: _set_requires_grad})
+SETTERS.update({_GRAD: _set_grad, REQUIRES_GRAD: _set_requires_grad, _ON_TENSOR["data"]: _set_data})
 
 
 def _keep_books(method: Function, tensor: torch.Tensor, *args: Any) -> Any:
@@ -132,132 +146,7 @@ def differentiate(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     finish_ops()
     roots: Any = args[0] if args else kwargs.get("outputs", kwargs.get("tensors"))
     roots = roots if exact_type(roots) in (list, tuple) else (roots,)
-    is_plain = all([_is_tensor(root) for root in roots]) and not any_overrides(roots)
+    is_plain = all([is_tensor(root) for root in roots]) and not any_overrides(roots)
     if is_plain and guarded(_is_history_captured, *roots):
         return hand_off(original, *args, **kwargs)
     return untraced(_AUTOGRAD, original, *args, **kwargs)
-
-
-def _register_context_field(name: str, kind: type) -> None:
-    descriptor = _ON_CONTEXT[name]
-    ASSIGNABLE[descriptor] = (kind,)
-    if kind is tuple:  # the others have no getter
-        GETTERS[descriptor] = lambda self: read_field(self, descriptor)
-
-
-for _name in ("needs_input_grad", "dirty_tensors", "non_differentiable", "to_save"):
-    _register_context_field(_name, tuple)
-_register_context_field("saved_for_forward", tuple)
-_register_context_field("materialize_grads", bool)
-# Unpacking checks versions and runs hooks.
-GETTERS[_ON_CONTEXT["saved_tensors"]] = lambda self: hand_off(
-    read_field, self, _ON_CONTEXT["saved_tensors"]
-)
-
-_APPLY, _DEFAULT_SETUP = _ON_CONTEXT["apply"], torch.autograd.Function.setup_context
-
-
-def _is_transformed() -> bool:
-    return bool(forward_ad._current_level >= 0 or _core._are_functorch_transforms_active())
-
-
-@replaces(_APPLY)
-def _apply(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if guarded(_is_transformed):
-        return untraced(_AUTOGRAD, _APPLY, kind, *args, **kwargs)
-    needs = tuple([_is_tensor(arg) and arg.requires_grad for arg in args])
-    has_setup = kind.setup_context is not _DEFAULT_SETUP
-    binds_defaults = has_setup and len(args) != kind.forward.__code__.co_argcount
-    if kwargs or binds_defaults or (any(needs) and torch.is_grad_enabled()):
-        return hand_off(_callbacks.apply_compiled, kind, args, kwargs)
-
-    node = kind._backward_cls
-    unset = dict.fromkeys(["dirty_tensors", "non_differentiable", "saved_for_forward", "to_save"])
-    context = assemble(node, node, (), **unset)
-    context.needs_input_grad = needs
-    with torch.no_grad():
-        if has_setup:
-            result = kind.forward(*args)
-            kind.setup_context(context, args, result)
-        else:
-            result = kind.forward(context, *args)
-        dirty = context.dirty_tensors or ()
-        if dirty:
-            hand_off(_core._increment_version, dirty)
-        if not derives(exact_type(result), tuple):
-            return _without_history(result, args, dirty)
-        return tuple([_without_history(output, args, dirty) for output in result])
-
-
-def _without_history(output: Any, inputs: tuple[Any, ...], dirty: tuple[Any, ...]) -> Any:
-    """What `Function.apply` makes of an output when it builds no node."""
-    if not _is_tensor(output):
-        return output
-    is_input = any([output is other for other in inputs])
-    if output.requires_grad:
-        return output.detach() if is_input else hand_off(_detach_unless_view, output)
-    is_dirty = any([output is other for other in dirty])
-    return output.view_as(output) if is_input and not is_dirty else output
-
-
-def _detach_unless_view(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor if is_view(tensor) else tensor.detach_()
-
-
-def checkpoint(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-    reentrant = kwargs.get("use_reentrant")
-    if args and reentrant is True:
-        return hand_off(_callbacks.checkpoint_compiled, original, args, kwargs)
-    if args and reentrant is False and not torch.is_grad_enabled():
-        options = original.__kwdefaults__ or {}
-        if all([name not in kwargs for name in ("context_fn", "debug", "determinism_check")]):
-            return args[0](*args[1:], **{k: v for k, v in kwargs.items() if k not in options})
-    # The other kind matches saved tensors by their order, which two traces need not agree on.
-    return untraced(_AUTOGRAD, original, *args, **kwargs)
-
-
-_is_profiling = _core._autograd._profiler_enabled
-
-
-def _start_range(name: str, args: str | None) -> Any:
-    return torch.ops.profiler._record_function_enter_new(name, args)
-
-
-def enter_range(original: Function, self: Any) -> Any:
-    """A profiler's range has to hold the work that it names. With no profiler it does nothing."""
-    if guarded(_is_profiling):
-        return hand_off(original, self)
-    if type(self.name) is not str or not (self.args is None or type(self.args) is str):
-        return untraced(RAISES, original, self)
-    self.record = assemble(torch.ScriptObject, _start_range, (self.name, self.args))
-    return self
-
-
-def exit_range(original: Function, self: Any, *exception: Any) -> Any:
-    return hand_off(original, self, *exception) if guarded(_is_profiling) else None
-
-
-_group_natively = _core._group_tensors_by_device_and_dtype
-
-
-@replaces(_group_natively)
-def _group(lists: Any, with_indices: bool, /) -> Any:
-    """Groups lists of tensors by the device and dtype of the first list's."""
-    groups: dict[Any, Any] = {}
-    fits = lists and lists[0] and all([len(each) in (0, len(lists[0])) for each in lists])
-    for index, first in enumerate(lists[0] if fits else ()):
-        row = [each[index] for each in lists if each]
-        if first is None or not all([other is None or _goes_with(first, other) for other in row]):
-            fits = False
-            break
-        columns, indices = groups.setdefault((first.device, first.dtype), ([[] for _ in lists], []))
-        for column, each in zip(columns, lists, strict=True):
-            column += each[index : index + 1]
-        if with_indices:
-            indices.append(index)
-    return groups if fits else untraced(OPAQUE, _group_natively, lists, with_indices)
-
-
-def _goes_with(first: torch.Tensor, other: torch.Tensor) -> bool:
-    counters = (torch.float32, torch.float64)
-    return other.device == first.device and (other.dtype is first.dtype or other.dtype in counters)

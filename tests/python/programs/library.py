@@ -1,4 +1,6 @@
+import bisect
 import collections.abc
+import contextvars
 import copy
 import dataclasses
 import functools
@@ -135,6 +137,18 @@ def type_forms(x):
 
 def environment(x):
     return os.environ.get("PATH"), os.getenv("NO_SUCH_VARIABLE", "0"), "PATH" in os.environ
+
+
+LEVEL = contextvars.ContextVar("level")
+
+
+@breaks
+def context_variables(x):
+    before = LEVEL.get([x]), outcome(LEVEL.get)[0]
+    token = LEVEL.set(bisect.bisect([1, 3], len(x)))
+    inside = LEVEL.get(), LEVEL.get(None)
+    LEVEL.reset(token)
+    return before, inside, LEVEL.get(0)
 
 
 LOCK, NESTING_LOCK = threading.Lock(), threading.RLock()

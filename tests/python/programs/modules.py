@@ -1,6 +1,7 @@
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.backends.cuda import flash_sdp_enabled
 
 from programs import breaks, step
 
@@ -105,3 +106,16 @@ def tensors_that_are_not_traced(x):
         f"{x}",
         x.numpy().sum().item(),
     )
+
+
+def attention_kernels(x):
+    with nn.attention.sdpa_kernel([nn.attention.SDPBackend.MATH]):
+        step()
+        heads = x[None, None]
+        y, inside = F.scaled_dot_product_attention(heads, heads, heads), flash_sdp_enabled()
+    return y, inside, flash_sdp_enabled()
+
+
+def questions_about_the_machine(x):
+    is_alone = not (torch.distributed.is_available() and torch.distributed.is_initialized())
+    return torch.cuda.is_available(), is_alone, torch.get_default_device(), torch.__version__ > "2"

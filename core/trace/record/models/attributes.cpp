@@ -142,7 +142,9 @@ Found find_natively(Recorder& r, PyObject* getattribute, Value* object, PyObject
     return find_on_instance(r, object, name);
   }
   if (is(PyModule_Type)) return find_on_module(r, object, name);
-  if (is(PyType_Type)) return find_on_type(r, object, name);
+  // pybind11's differs only for its own methods, at which `describe_binding` breaks.
+  if (is(PyType_Type) || std::string_view(PyDescr_TYPE(getattribute)->tp_name) == "pybind11_type")
+    return find_on_type(r, object, name);
   if (is(PySuper_Type)) return find_on_super(r, object, name);
   if (is(PyMethod_Type)) {
     if (name != interned<"__doc__">() && r.lookup(&PyMethod_Type, name) != nullptr) {

@@ -113,7 +113,9 @@ Value* read_descriptor(Recorder& r, Value* object, PyObject* descriptor) {
     return attributes_of(r, object);
   }
   if (r.library().claims(descriptor) && !r.is_scalar(object)) {
-    return call_library(r, descriptor, {std::span(&object, 1)});
+    Value* value = call_library(r, descriptor, {std::span(&object, 1)});
+    if (name == interned<"data">()) value->parts = {r.canonical(object)};  // for `is_data_of`
+    return value;
   }
   if (member_of(descriptor) == nullptr && !has_passive_getters(r, owner)) {
     refuse(r, object, descriptor);

@@ -24,6 +24,10 @@ Value* settle_history(Recorder& r, Args args) {
 
 void add_training_models(ModelTable& table) {
   table.add("training.settle_history", settle_history);
+  table.add("training.is_data_of", [](Recorder& r, Args args) {
+    const bool is_new_tensor = args[0]->tensor && !args[0]->is_real();
+    return r.boolean(is_new_tensor && args[0]->parts == std::vector{r.canonical(args[1])});
+  });
   table.add("training.finish_ops", [](Recorder& r, Args /*args*/) {
     if (r.op_count() > 0) throw Cut{};
     return r.none();

@@ -1,16 +1,69 @@
-"""The optimizers' fused steps, as plain ops that the compiler fuses itself."""
+"""The native parts of an optimizer's step: its profiler range, grouping and fused updates."""
 
 from typing import Any
 
 import torch
 
 from vkcompile._engine import BREAK_KINDS
-from vkcompile._standins.intrinsics import exact_type, untraced
-from vkcompile._standins.pytorch import any_overrides
+from vkcompile._standins.intrinsics import (
+    OPAQUE,
+    RAISES,
+    assemble,
+    exact_type,
+    guarded,
+    hand_off,
+    untraced,
+)
+from vkcompile._standins.pytorch import any_overrides, is_plain_tensor
 from vkcompile._standins.registry import Function, replaces
 
 _UNKNOWN = BREAK_KINDS["UnknownTensorOp"]
 _PRECISE = (torch.float32, torch.float64)
+_core: Any = torch._C
+_is_profiling = _core._autograd._profiler_enabled
+
+
+def _start_range(name: str, args: str | None) -> Any:
+    return torch.ops.profiler._record_function_enter_new(name, args)
+
+
+def enter_range(original: Function, self: Any) -> Any:
+    """A profiler's range has to hold the work that it names. With no profiler it does nothing."""
+    if guarded(_is_profiling):
+        return hand_off(original, self)
+    if type(self.name) is not str or not (self.args is None or type(self.args) is str):
+        return untraced(RAISES, original, self)
+    self.record = assemble(torch.ScriptObject, _start_range, (self.name, self.args))
+    return self
+
+
+def exit_range(original: Function, self: Any, *exception: Any) -> Any:
+    return hand_off(original, self, *exception) if guarded(_is_profiling) else None
+
+
+_group_natively = _core._group_tensors_by_device_and_dtype
+
+
+@replaces(_group_natively)
+def _group(lists: Any, with_indices: bool, /) -> Any:
+    """Groups lists of tensors by the device and dtype of the first list's."""
+    groups: dict[Any, Any] = {}
+    fits = lists and lists[0] and all([len(each) in (0, len(lists[0])) for each in lists])
+    for index, first in enumerate(lists[0] if fits else ()):
+        row = [each[index] for each in lists if each]
+        if first is None or not all([other is None or _goes_with(first, other) for other in row]):
+            fits = False
+            break
+        columns, indices = groups.setdefault((first.device, first.dtype), ([[] for _ in lists], []))
+        for column, each in zip(columns, lists, strict=True):
+            column += each[index : index + 1]
+        if with_indices:
+            indices.append(index)
+    return groups if fits else untraced(OPAQUE, _group_natively, lists, with_indices)
+
+
+def _goes_with(first: torch.Tensor, other: torch.Tensor) -> bool:
+    return other.device == first.device and (other.dtype is first.dtype or other.dtype in _PRECISE)
 
 
 def _is_plain_step(lists: tuple[Any, ...], options: dict[str, Any]) -> bool:
@@ -23,7 +76,7 @@ def _is_plain_step(lists: tuple[Any, ...], options: dict[str, Any]) -> bool:
     return (
         all([len(each) in (0, len(lists[0])) for each in lists])
         and not any_overrides(tensors)
-        and all([tensor.dtype in _PRECISE for tensor in tensors])
+        and all([is_plain_tensor(tensor) and tensor.dtype in _PRECISE for tensor in tensors])
     )
 
 

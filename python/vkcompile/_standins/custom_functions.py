@@ -1,0 +1,102 @@
+"""`autograd.Function` and `checkpoint`, through which PyTorch calls the program back."""
+
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from vkcompile import _callbacks
+from vkcompile._engine import BREAK_KINDS
+from vkcompile._standins.intrinsics import (
+    assemble,
+    derives,
+    exact_type,
+    guarded,
+    hand_off,
+    read_field,
+    untraced,
+)
+from vkcompile._standins.registry import ASSIGNABLE, GETTERS, Function, replaces
+from vkcompile._standins.training import is_tensor, is_view
+
+_AUTOGRAD = BREAK_KINDS["AutogradCall"]
+_core: Any = torch._C
+_ON_CONTEXT = dict(vars(_core._FunctionBase))
+
+
+def _register_context_field(name: str, kind: type) -> None:
+    descriptor = _ON_CONTEXT[name]
+    ASSIGNABLE[descriptor] = (kind,)
+    if kind is tuple:  # the others have no getter
+        GETTERS[descriptor] = lambda self: read_field(self, descriptor)
+
+
+for _name in ("needs_input_grad", "dirty_tensors", "non_differentiable", "to_save"):
+    _register_context_field(_name, tuple)
+_register_context_field("saved_for_forward", tuple)
+_register_context_field("materialize_grads", bool)
+# Unpacking checks versions and runs hooks.
+GETTERS[_ON_CONTEXT["saved_tensors"]] = lambda self: hand_off(
+    read_field, self, _ON_CONTEXT["saved_tensors"]
+)
+
+_APPLY, _DEFAULT_SETUP = _ON_CONTEXT["apply"], torch.autograd.Function.setup_context
+
+
+def _is_transformed() -> bool:
+    return bool(forward_ad._current_level >= 0 or _core._are_functorch_transforms_active())
+
+
+@replaces(_APPLY)
+def _apply(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if guarded(_is_transformed):
+        return untraced(_AUTOGRAD, _APPLY, kind, *args, **kwargs)
+    needs = tuple([is_tensor(arg) and arg.requires_grad for arg in args])
+    has_setup = kind.setup_context is not _DEFAULT_SETUP
+    binds_defaults = has_setup and len(args) != kind.forward.__code__.co_argcount
+    if kwargs or binds_defaults or (any(needs) and torch.is_grad_enabled()):
+        return hand_off(_callbacks.apply_compiled, kind, args, kwargs)
+
+    node = kind._backward_cls
+    unset = dict.fromkeys(["dirty_tensors", "non_differentiable", "saved_for_forward", "to_save"])
+    context = assemble(node, node, (), **unset)
+    context.needs_input_grad = needs
+    with torch.no_grad():
+        if has_setup:
+            result = kind.forward(*args)
+            kind.setup_context(context, args, result)
+        else:
+            result = kind.forward(context, *args)
+        dirty = context.dirty_tensors or ()
+        if dirty:
+            hand_off(_core._increment_version, dirty)
+        if not derives(exact_type(result), tuple):
+            return _without_history(result, args, dirty)
+        return tuple([_without_history(output, args, dirty) for output in result])
+
+
+def _without_history(output: Any, inputs: tuple[Any, ...], dirty: tuple[Any, ...]) -> Any:
+    """What `Function.apply` makes of an output when it builds no node."""
+    if not is_tensor(output):
+        return output
+    is_input = any([output is other for other in inputs])
+    if output.requires_grad:
+        return output.detach() if is_input else hand_off(_detach_unless_view, output)
+    is_dirty = any([output is other for other in dirty])
+    return output.view_as(output) if is_input and not is_dirty else output
+
+
+def _detach_unless_view(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor if is_view(tensor) else tensor.detach_()
+
+
+def checkpoint(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    reentrant = kwargs.get("use_reentrant")
+    if args and reentrant is True:
+        return hand_off(_callbacks.checkpoint_compiled, original, args, kwargs)
+    if args and reentrant is False and not torch.is_grad_enabled():
+        options = original.__kwdefaults__ or {}
+        if all([name not in kwargs for name in ("context_fn", "debug", "determinism_check")]):
+            return args[0](*args[1:], **{k: v for k, v in kwargs.items() if k not in options})
+    # The other kind matches saved tensors by their order, which two traces need not agree on.
+    return untraced(_AUTOGRAD, original, *args, **kwargs)
