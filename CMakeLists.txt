@@ -30,7 +30,7 @@ function(vkc_library name)
 endfunction()
 
 # In dependency order: a folder links only to those before it.
-foreach(folder core/graph core/kernel core/device shaders core/passes core/ops core/report
+foreach(folder core/graph core/kernel core/device shaders core/passes core/ops core/autodiff core/report
                core/trace runtime_native python/bridge python)
   add_subdirectory(${folder})
 endforeach()

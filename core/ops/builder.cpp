@@ -80,6 +80,7 @@ const Tensor& Builder::input(int port, Grad grad) {
   const Port& memory = graph_.ports()[port];
   Tensor& tensor = add_root(memory.dtype, {memory.sizes, memory.strides}, graph_.load(port));
   tensor.grad = grad;
+  has_tracked_tensors_ = has_tracked_tensors_ || grad != Grad::No;
   storages_.back().is_input = true;
   return tensor;
 }
@@ -115,6 +116,7 @@ const Tensor& Builder::view(const Tensor& parent, ViewStep step, Layout layout) 
   tensor.grad_base = parent.grad_base;
   tensor.viewed_without_grad =
       parent.viewed_without_grad || !modes_->grad_enabled() || modes_->inference_mode();
+  tensor.is_one_of_several = parent.is_one_of_several;
   tensor.shares_version = parent.shares_version;
   return tensor;
 }
@@ -122,7 +124,7 @@ const Tensor& Builder::view(const Tensor& parent, ViewStep step, Layout layout) 
 const Tensor& Builder::detached(const Tensor& tensor, bool shares_version) {
   Tensor& alias = tensors_[view(tensor, {}, {tensor.sizes, tensor.strides}).id];
   alias.grad_base = alias.id;
-  alias.viewed_without_grad = false;
+  alias.viewed_without_grad = alias.is_one_of_several = false;
   alias.shares_version = tensor.shares_version && shares_version;
   return alias;
 }
@@ -134,13 +136,17 @@ std::vector<Value> Builder::pick_indices(const Tensor& view) {
 }
 
 Value Builder::read(const Tensor& tensor) {
+  return blocks_gradient(tensor) ? detach(elements(tensor)) : elements(tensor);
+}
+
+Value Builder::elements(const Tensor& tensor) {
   const NodeId source = storages_[tensor.storage].value;
   if (tensor.parent == nullptr) return {graph_, source};
   Reading& reading = readings_[tensor.id];
   if (reading.source == source && reading.epoch == epoch_) return {graph_, reading.value};
 
   const ViewStep& step = tensor.step;
-  Value value = read(*tensor.parent);
+  Value value = elements(*tensor.parent);
   switch (step.kind) {
     case Step::Reshape: value = value.reshape(tensor.sizes); break;
     case Step::Permute: value = value.permute(step.order); break;
@@ -197,6 +203,9 @@ void Builder::write(const Tensor& tensor, Value value) {
   if (storage.cached_by_autocast) {
     effects_.host_graph_reason = "it writes to a weight of which autocast keeps a copy";
   }
+
+  if (storage.is_saved)
+    effects_.host_graph_reason = "it writes to a tensor that autograd has saved";
 
   effects_.writes.emplace_back(tensor.storage, storage);
   storage.value = value.id();
@@ -264,46 +273,6 @@ Sym Builder::fresh_seed() {
   return seeds_.emplace_back(symbols_->new_late_integer());
 }
 
-void Builder::save_for_backward(const Tensor& tensor) {
-  if (tensor.shares_version)
-    effects_.saves.emplace_back(tensor.storage, storages_[tensor.storage].value);
-}
-
-Grad Builder::grad(const Tensor& tensor) const {
-  const Grad of_base = tensors_[tensor.grad_base].grad;
-  return of_base != Grad::No && tensor.viewed_without_grad ? Grad::Unknown : of_base;
-}
-
-bool Builder::requires_grad(const Tensor& tensor) const {
-  if (wrote_with_grad_ || grad(tensor) == Grad::Unknown) throw NeedsResults{};
-  return grad(tensor) == Grad::Yes;
-}
-
-void Builder::propagate_grad(Args sources, Grad differentiable) {
-  Grad joint = Grad::No;
-  for (const Arg& source : sources) {
-    source.for_each_tensor([&](const Tensor& tensor) { joint = std::max(joint, grad(tensor)); });
-  }
-  if (joint == Grad::No || !modes_->grad_enabled()) return;
-  if (differentiable == Grad::Unknown || modes_->inference_mode()) joint = Grad::Unknown;
-  for (int id = tensors_before_; id < tensor_count(); ++id) {
-    Tensor& tensor = tensors_[id];
-    if (tensor.parent != nullptr || !is_floating(tensor.dtype)) continue;
-    tensor.grad = joint;
-    effects_.needs_gradients = true;
-  }
-  if (effects_.writes.empty() || !sources[0].is_tensor()) return;
-  const Tensor& target = sources[0];
-  const bool wrote_target = std::ranges::any_of(
-      effects_.writes, [&](const auto& write) { return write.first == target.storage; });
-  if (!wrote_target) return;
-  effects_.needs_gradients = true;
-  // Autograd refuses writes to leaves and to some views.
-  effects_.fallible =
-      effects_.fallible || target.parent != nullptr || storages_[target.storage].is_input;
-  if (grad(target) != Grad::Yes) wrote_with_grad_ = true;
-}
-
 void Builder::begin_op() {
   effects_ = {};
   mark_ = graph_.mark();
@@ -326,6 +295,8 @@ void Builder::abandon_op() {
   forget_lowering();
   for (const auto& [index, before] : std::views::reverse(effects_.writes))
     storages_[index] = before;
+  for (const auto& [id, before] : std::views::reverse(effects_.tracked_writes))
+    tensors_[id].grad = before;
   tensors_.resize(tensors_before_);
   readings_.resize(tensors_before_);
   storages_.resize(storages_before_);

@@ -57,6 +57,22 @@ struct Effects {
   std::vector<std::pair<int, Storage>> writes;
   // The storages that eager's backward would keep, with their values.
   std::vector<std::pair<int, NodeId>> saves;
+  // The older storages whose gradients it needs.
+  std::vector<int> tracked_sources;
+  // The tensors to which a write has given a new history, with their need for gradients before.
+  std::vector<std::pair<int, Grad>> tracked_writes;
+};
+
+// A value that autograd tracks, and the tracked values that its op made it from. Each such value
+// has a node of its own, unless it is loaded.
+struct Derivation {
+  NodeId result;
+  int storage;
+  std::vector<NodeId> sources;
+  // As in Effects.
+  std::vector<std::pair<int, NodeId>> saves;
+  // False for a write that autograd does not see, which only passes the gradient on.
+  bool is_tracked = false;
 };
 
 double largest_finite(DType dtype);
@@ -127,6 +143,12 @@ class Builder {
   // `differentiable` is Unknown for an op that may have no derivative.
   void propagate_grad(Args sources, Grad differentiable = Grad::Yes);
 
+  // Autograd refuses writes through the views of an op that gives several.
+  void mark_as_one_of_several(int view) { tensors_[view].is_one_of_several = true; }
+  // Adds the derivations of the op that has just been lowered, or that the host has run.
+  void derive(bool on_host);
+  const std::vector<Derivation>& derivations() const { return derivations_; }
+
   void begin_op();
   Effects& effects() { return effects_; }
   bool made_by_this_op(const Tensor& tensor) const { return tensor.id >= tensors_before_; }
@@ -149,6 +171,11 @@ class Builder {
   Tensor& add_tensor(DType dtype, Layout layout);
   Tensor& add_root(DType dtype, Layout layout, NodeId value);
   std::vector<Value> pick_indices(const Tensor& view);
+  Value elements(const Tensor& tensor);
+  bool blocks_gradient(const Tensor& tensor) const;
+  void track_write(const Tensor& target, Grad joint);
+  // Null if the op has not written to it.
+  const Storage* before_op(int storage) const;
 
   Symbols* symbols_;
   Modes* modes_;
@@ -158,8 +185,10 @@ class Builder {
   std::vector<Reading> readings_;
   std::vector<RealLimit> real_limits_;
   std::vector<Sym> seeds_;
+  std::vector<Derivation> derivations_;
   int epoch_ = 0;
-  // An in-place op under autograd can change `requires_grad` of tensors that we cannot tell alias.
+  bool has_tracked_tensors_ = false;
+  // A tracked write to an input can change `requires_grad` of other inputs, which may alias it.
   bool wrote_with_grad_ = false;
 
   Effects effects_;

@@ -36,6 +36,7 @@ struct Tensor {
   int grad_base = 0;
   Grad grad = Grad::No;
   bool viewed_without_grad = false;
+  bool is_one_of_several = false;
   // False behind `.data`, which has a version counter of its own.
   bool shares_version = true;
 

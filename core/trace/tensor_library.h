@@ -30,7 +30,7 @@ enum class TensorId : int32_t {};
 // same series as those of tensors, and may be an output of the graph.
 struct LateNumber {
   TensorId id;
-  // Exactly bool, int or float.
+  // Exactly bool, int or float. For one that no op takes, object stands for any of them.
   PyTypeObject* type;
 };
 

@@ -1,2 +1,2 @@
 find_package(dlpack CONFIG REQUIRED)
-vkc_library(vkc_bridge vkc_ops vkc_passes nanobind-static dlpack::dlpack)
+vkc_library(vkc_bridge vkc_autodiff vkc_passes nanobind-static dlpack::dlpack)

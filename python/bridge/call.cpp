@@ -66,7 +66,8 @@ void Call::find_slots() {
 RunResult Call::run(Slots& slots, Bindings& bindings) const {
   if (procedure) return procedure->run(*this, slots, bindings);
   nb::object result = invoke(*this, slots, bindings);
-  if (number_type != nullptr && !Py_IS_TYPE(result.ptr(), number_type)) return RunResult::Failed;
+  const bool type_is_fixed = number_type != nullptr && number_type != &PyBaseObject_Type;
+  if (type_is_fixed && !Py_IS_TYPE(result.ptr(), number_type)) return RunResult::Failed;
   if (required_truth && *required_truth != result.is(Py_True)) return RunResult::Failed;
   if (!gives_sequence) {
     if (!results.empty()) slots[results[0]] = std::move(result);

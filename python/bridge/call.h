@@ -59,6 +59,10 @@ struct Call {
   bool is_op = false;
   bool switches_mode = false;
   bool grad_enabled = false;
+  // Known only if the op needs gradients.
+  std::optional<DType> autocast;
+  // If it makes views, the slot of the tensor whose memory they show.
+  int viewed_root = -1;
   bool writes_input = false;
   // The result's layout came from the meta device, not from the op table.
   bool is_guessed = false;

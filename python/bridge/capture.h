@@ -7,12 +7,15 @@
 
 namespace vkc::bridge {
 
+using Inputs = std::span<PyObject* const>;
+
 struct GraphInput {
   int slot;
   // Negative for a late number.
   int port = -1;
   bool written = false;
   bool version_changes = false;
+  bool shapes_gradients = false;
 };
 
 // All that is left of a graph or subgraph once it has been recorded.
@@ -34,6 +37,7 @@ struct Capture {
   bool always_fails = false;
   bool is_fallible = false;
   bool is_random = false;
+  bool needs_gradients = false;
   bool writes_inputs = false;
   // A replay can fail when it has already changed an input.
   bool replay_needs_backup = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "python/bridge/autograd.h"
 #include "python/bridge/run.h"
 #include "python/bridge/torch_api.h"
 
@@ -60,7 +61,12 @@ class CapturedGraph final : public TensorGraph {
     const nb::object generator = generator_state();
     RunResult result = RunResult::Failed;
     try {
-      result = bridge::run(capture_, inputs, bindings, outputs);
+      const auto work = [&] { result = bridge::run(capture_, inputs, bindings, outputs); };
+      if (capture_->needs_gradients && is_checkpointing()) {
+        autograd_helper("under_checkpoint")(nb::cpp_function(work));
+      } else {
+        work();
+      }
     } catch (...) {
       environment_.restore();
       throw;
@@ -108,14 +114,17 @@ class CapturedGraph final : public TensorGraph {
   std::vector<KernelCode> kernels() const override {
     std::vector<KernelCode> all;
     std::set<std::vector<uint32_t>> seen;
-    for_each_graph(*capture_, [&](const Capture& graph) {
-      if (!graph.program) return;
-      for (KernelCode& kernel : graph.program->kernels()) {
+    const auto add = [&](const Program& program) {
+      for (KernelCode& kernel : program.kernels()) {
         if (!seen.insert(kernel.spirv).second) continue;
         kernel.name.replace(kernel.name.rfind('_') + 1, std::string::npos,
                             std::to_string(all.size()));
         all.push_back(std::move(kernel));
       }
+    };
+    for_each_graph(*capture_, [&](const Capture& graph) {
+      if (graph.program) add(*graph.program);
+      for (const GradientNode& node : graph.plans.gradient_nodes) add(*node.program);
     });
     return all;
   }

@@ -6,11 +6,9 @@
 #include "python/bridge/torch_api.h"
 
 namespace vkc::bridge {
-namespace {
 
 using Kind = Step::Kind;
 
-// The results of a call that have memory of their own.
 std::vector<int> fresh_results(const Call& call, const ops::Builder& builder) {
   std::vector<int> fresh = call.results;
   std::erase_if(fresh, [&](int slot) {
@@ -23,8 +21,6 @@ Step check_step(Plans& plans, const Call& call, const ops::Tensor& result) {
   plans.predicted_layouts.push_back({result.dtype, result.sizes, result.strides});
   return {Kind::Check, &call, result.id, static_cast<int>(plans.predicted_layouts.size()) - 1};
 }
-
-}  // namespace
 
 Step Plans::copy_step(int slot) {
   Call& copy =
@@ -51,197 +47,6 @@ void plan_replay(Plans& plans, const ops::Builder& builder, std::span<const int>
     steps.push_back({Kind::Call, &call});
   }
   std::ranges::reverse(steps);
-}
-
-DevicePlanner::Holder& DevicePlanner::holder(int storage) {
-  if (storage >= std::ssize(holders_)) holders_.resize(storage + 1);
-  return holders_[storage];
-}
-
-void DevicePlanner::add_input(const ops::Tensor& tensor, int port) {
-  holder(tensor.storage) = {port, builder_->storages()[tensor.storage].value, port};
-}
-
-void DevicePlanner::add_mode_switch(const Call& call) { after().push_back({Kind::Call, &call}); }
-
-std::string DevicePlanner::why_host_op() const {
-  const Graph& graph = builder_->graph();
-  for (size_t i = builder_->first_node_of_op(); i < graph.nodes().size(); ++i) {
-    std::string reason = why_unsupported(graph, graph.nodes()[i], *device_);
-    if (!reason.empty()) return reason;
-  }
-  return "";
-}
-
-DevicePlanner::ViewOrigin DevicePlanner::origin(const Call& call) const {
-  ViewOrigin origin{&call};
-  if (call.name != "__getitem__") return origin;
-  for (const int slot : call.reads | std::views::drop(1)) {
-    const int storage = builder_->tensor(slot).storage;
-    origin.indices.emplace_back(storage, builder_->storages()[storage].value);
-  }
-  return origin;
-}
-
-void DevicePlanner::add_op(Call& call) {
-  view_origins_.resize(builder_->tensor_count());
-  bool makes_view = false;
-  for (const int slot : call.results) {
-    const ops::Tensor& result = builder_->tensor(slot);
-    if (result.parent == nullptr || !builder_->made_by_this_op(result)) continue;
-    view_origins_[slot] = origin(call);
-    makes_view = true;
-  }
-  if (call.procedure) return add_host_op(call);
-  if (call.host_op_reason.empty()) call.host_op_reason = why_host_op();
-  if (call.host_op_reason.empty()) return;
-  if (makes_view) {
-    plans_->host_reason = call.host_op_reason;
-  } else {
-    add_host_op(call);
-  }
-}
-
-void DevicePlanner::add_host_op(const Call& call) {
-  builder_->forget_lowering();
-  std::vector<const ops::Tensor*> changed;
-  for (const auto& [storage, before] : builder_->effects().writes) {
-    const ops::Tensor& root = *before.root;
-    if (std::ranges::count(changed, &root) != 0) continue;
-    changed.push_back(&root);
-    // The op writes to a copy: inputs change only at the end, and a later stage may load the port.
-    materialize(root);
-    after().push_back(plans_->copy_step(root.id));
-  }
-  for (const int slot : call.reads) materialize(builder_->tensor(slot));
-  after().push_back({Kind::Call, &call});
-  for (const int slot : fresh_results(call, *builder_)) {
-    changed.push_back(&builder_->tensor(slot));
-    if (!call.procedure) after().push_back(check_step(*plans_, call, *changed.back()));
-  }
-
-  Graph& graph = builder_->graph();
-  for (const ops::Tensor* root : changed) {
-    const int port = graph.add_port({root->dtype, root->sizes, root->strides, graph.stage() + 1});
-    after().push_back({.kind = Kind::SlotToPort, .slot = root->id, .index = port});
-    filled_slots_.insert(root->id);
-    holder(root->storage).port = port;
-    if (!call.procedure) require_dense(*root);
-  }
-  end_stage();
-  for (const ops::Tensor* root : changed) {
-    Holder& held = holder(root->storage);
-    held.value = builder_->storages()[root->storage].value = graph.load(held.port);
-  }
-}
-
-void DevicePlanner::end_stage() {
-  for (const int slot : filled_slots_) after().push_back({.kind = Kind::Release, .slot = slot});
-  filled_slots_.clear();
-  builder_->graph().next_stage();
-  plans_->stages.emplace_back();
-  stage_may_fail_ = false;
-}
-
-void DevicePlanner::read_number(const Call& item) {
-  Graph& graph = builder_->graph();
-  const ops::Value value = builder_->read(builder_->tensor(item.reads[0])).widen().reshape({});
-  const int port = graph.add_port({value.dtype(), {}, {}, graph.stage()});
-  store(port, value.id(), false);
-  after().push_back({.kind = Kind::PortToNumber, .slot = item.results[0], .index = port});
-  number_stages_[item.results[0]] = graph.stage();
-}
-
-int DevicePlanner::stage_of_numbers(std::span<const int> slots) {
-  int stage = 0;
-  for (const int slot : slots) stage = std::max(stage, number_stages_[slot]);
-  return stage;
-}
-
-void DevicePlanner::add_number_call(const Call& call, bool may_fail) {
-  const int stage = stage_of_numbers(call.numbers);
-  plans_->stages[stage].after.push_back({Kind::Call, &call});
-  for (const int slot : call.results) number_stages_[slot] = stage;
-  if (may_fail && stage == builder_->graph().stage()) stage_may_fail_ = true;
-}
-
-void DevicePlanner::bind_number(const Step& step) {
-  const int stage = number_stages_[step.slot];
-  plans_->stages[stage].after.push_back(step);
-  if (stage == builder_->graph().stage()) end_stage();
-}
-
-void DevicePlanner::store(int port, NodeId value, bool in_place) {
-  Graph& graph = builder_->graph();
-  const std::string reason = why_unsupported(graph, graph[value], *device_);
-  if (!reason.empty()) plans_->host_reason = reason;
-  if (plans_->host_reason.empty()) graph.store(port, value, in_place);
-}
-
-void DevicePlanner::require_dense(const ops::Tensor& root) {
-  if (!ops::is_dense(root.sizes, root.strides))
-    plans_->host_reason = "a host op uses an input that is written and has gaps in memory";
-}
-
-void DevicePlanner::hold(int storage) {
-  const ops::Storage& current = builder_->storages()[storage];
-  if (holder(storage).value == current.value) return;
-  const ops::Tensor& root = *current.root;
-  require_dense(root);
-  Graph& graph = builder_->graph();
-  const int port = graph.add_port({root.dtype, root.sizes, root.strides, graph.stage()});
-  store(port, current.value, false);
-  holder(storage).port = port;
-  holder(storage).value = current.value;
-  plans_->stages.back().before.push_back(
-      {.kind = current.is_resident ? Kind::AllocateResident : Kind::Allocate, .index = port});
-}
-
-void DevicePlanner::set_grad_mode(bool enabled) {
-  const std::vector<Operand> arguments{nb::object(nb::bool_(enabled))};
-  after().push_back(
-      {Kind::Call, &plans_->added_calls.emplace_back(torch().set_grad_enabled, arguments)});
-}
-
-void DevicePlanner::materialize(const ops::Tensor& tensor) {
-  if (filled_slots_.contains(tensor.id)) return;
-  if (tensor.parent == nullptr) {
-    hold(tensor.storage);
-    after().push_back(
-        {.kind = Kind::PortToSlot, .slot = tensor.id, .index = holder(tensor.storage).port});
-    filled_slots_.insert(tensor.id);
-    return;
-  }
-  // PyTorch makes the view, in the grad mode of its time, so that autograd knows it as one.
-  const Call& call = *view_origins_[tensor.id].call;
-  for (const auto& [storage, value] : view_origins_[tensor.id].indices) {
-    if (builder_->storages()[storage].value == value) continue;
-    plans_->host_reason = "a view outlives the value of the tensor that indexed it";
-  }
-  for (const int slot : call.reads) materialize(builder_->tensor(slot));
-  const bool switches = call.grad_enabled != builder_->modes().grad_enabled();
-  if (switches) set_grad_mode(call.grad_enabled);
-  after().push_back({Kind::Call, &call});
-  if (switches) set_grad_mode(!call.grad_enabled);
-  filled_slots_.insert(call.results.begin(), call.results.end());
-}
-
-void DevicePlanner::finish(std::span<const int> outputs) {
-  if (stage_may_fail_) {
-    for (const int output : outputs) {
-      const int storage = builder_->tensor(output).storage;
-      if (!builder_->storages()[storage].is_input) hold(storage);
-    }
-    end_stage();
-  }
-  for (const ops::Storage& storage : builder_->storages()) {
-    if (!storage.is_input || !storage.written) continue;
-    Holder& held = holder(storage.root->storage);
-    store(held.input_port, storage.value, true);
-    held.port = held.input_port;
-    held.value = storage.value;
-  }
-  for (const int output : outputs) materialize(builder_->tensor(output));
 }
 
 }  // namespace vkc::bridge

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <utility>
 
+#include "core/ops/layout.h"
 #include "python/bridge/resident.h"
 
 namespace vkc::bridge {
@@ -31,6 +32,12 @@ Number from_cell(uint64_t cell) {
 }
 
 }  // namespace
+
+Port densely(Port layout) {
+  if (!ops::is_dense(layout.sizes, layout.strides))
+    layout.strides = ops::contiguous_strides(layout.sizes);
+  return layout;
+}
 
 nb::object allocate(const Port& layout, Bindings& bindings, const std::shared_ptr<Device>& device) {
   if (device) {
@@ -85,7 +92,7 @@ void Ports::locate_resident() {
 
 nb::object Ports::number(int port) const {
   const uint64_t cell = ports_[port].cell;
-  switch (graph_->ports()[port].dtype) {
+  switch ((*layouts_)[port].dtype) {
     case DType::Bool: return nb::bool_(from_cell<uint8_t>(cell) != 0);
     case DType::I32: return nb::int_(from_cell<int32_t>(cell));
     case DType::I64: return nb::int_(from_cell<int64_t>(cell));

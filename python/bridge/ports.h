@@ -11,6 +11,8 @@
 
 namespace vkc::bridge {
 
+// The layout, or a contiguous one if it has gaps or repeats.
+Port densely(Port layout);
 // Uninitialised. It is resident if a device is given.
 nb::object allocate(const Port& layout, Bindings& bindings, const std::shared_ptr<Device>& device);
 // Strides that cannot matter are not compared.
@@ -21,11 +23,11 @@ Memory memory_of_plain(PyObject* tensor);
 
 class Ports : public PortMemory {
  public:
-  Ports(const Graph& graph, const Device* device, GraphCounters& counters)
-      : graph_(&graph), device_(device), counters_(&counters) {}
+  Ports(const std::vector<Port>& layouts, const Device* device, GraphCounters& counters)
+      : layouts_(&layouts), device_(device), counters_(&counters) {}
 
   // Makes room. A port with no tensor holds one number.
-  void open() { ports_.resize(graph_->ports().size()); }
+  void open() { ports_.resize(layouts_->size()); }
   // `access` is that of the next stage. Later ones only read.
   void bind(int port, nb::object tensor, Access access);
   void will_update(int port) { ports_[port].access = Access::Update; }
@@ -48,7 +50,7 @@ class Ports : public PortMemory {
     uint64_t cell = 0;
   };
 
-  const Graph* graph_;
+  const std::vector<Port>* layouts_;
   const Device* device_;
   GraphCounters* counters_;
   std::vector<Bound> ports_;

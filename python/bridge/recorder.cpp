@@ -7,6 +7,7 @@
 
 #include "python/bridge/captured_graph.h"
 #include "python/bridge/control_flow.h"
+#include "python/bridge/ports.h"
 #include "python/bridge/resident.h"
 #include "python/bridge/scope.h"
 
@@ -46,12 +47,6 @@ bool have_same_strides(const Port& a, const Port& b) {
     if (a.sizes[axis] > 1 && a.strides[axis] != b.strides[axis]) return false;
   }
   return true;
-}
-
-Port densely(Port layout) {
-  if (!ops::is_dense(layout.sizes, layout.strides))
-    layout.strides = ops::contiguous_strides(layout.sizes);
-  return layout;
 }
 
 ops::Grad either(ops::Grad a, ops::Grad b) { return a == b ? a : ops::Grad::Unknown; }

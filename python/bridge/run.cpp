@@ -4,7 +4,7 @@
 #include <cmath>
 #include <exception>
 
-#include "python/bridge/ports.h"
+#include "python/bridge/autograd.h"
 #include "python/bridge/resident.h"
 
 namespace vkc::bridge {
@@ -50,7 +50,7 @@ std::span<char> host_bytes(PyObject* tensor, Access access) {
 class Run final : public Ports {
  public:
   Run(const std::shared_ptr<const Capture>& capture, Inputs inputs, Bindings& bindings)
-      : Ports(capture->graph, capture->device.get(), *capture->counters),
+      : Ports(capture->graph.ports(), capture->device.get(), *capture->counters),
         capture_(capture),
         plans_(capture->plans),
         inputs_(inputs),
@@ -102,6 +102,7 @@ class Run final : public Ports {
 
   void launch() {
     open();
+    if (!plans_.gradient_nodes.empty()) nodes_.emplace(capture_, inputs_);
     std::optional<TransferLock> lock;
     for (size_t i = 0; i < inputs_.size(); ++i) {
       const GraphInput& input = capture_->inputs[i];
@@ -195,6 +196,7 @@ class Run final : public Ports {
         bind(step.index, std::move(slots_[step.slot]), Access::Read);
         break;
       case Step::Kind::PortToNumber: slots_[step.slot] = number(step.index); break;
+      case Step::Kind::Attach: nodes_.value().attach(step.index, *this, bindings_); break;
       case Step::Kind::BindNumber:
         if (!bind_number(plans_.number_inputs[step.index], slots_[step.slot].ptr()))
           return RunResult::Failed;
@@ -238,6 +240,7 @@ class Run final : public Ports {
   Inputs inputs_;
   Bindings& bindings_;
   Slots slots_;
+  std::optional<NodeMaker> nodes_;
   RunResult result_ = RunResult::Done;
   bool wrote_input_ = false;
   std::exception_ptr refusal_;

@@ -6,8 +6,6 @@
 
 namespace vkc::bridge {
 
-using Inputs = std::span<PyObject* const>;
-
 // The elements and versions of the inputs that a graph writes.
 class Backup {
  public:

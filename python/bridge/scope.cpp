@@ -61,7 +61,7 @@ Scope::Scope(Recording& recording, bool is_subgraph)
   capture_->mispredictions = recording.mispredictions;
   capture_->counters = recording.counters;
   if (recording.device)
-    planner_ = std::make_unique<DevicePlanner>(capture_->plans, builder_, *recording.device);
+    planner_ = std::make_unique<DevicePlanner>(capture_->plans, builder_, recording.device);
 }
 
 template <typename Describe, typename Record>
@@ -348,8 +348,7 @@ void Scope::check_admissible(const Call& call) {
   }
   if (effects.needs_gradients) recording_->environment.require_no_saved_tensor_hooks();
   // A replay writes to inputs as it goes, and could not take that back on a later failure.
-  const bool starts_replay =
-      !is_replayed() && (effects.needs_gradients || !effects.host_graph_reason.empty());
+  const bool starts_replay = !is_replayed() && !effects.host_graph_reason.empty();
   if (starts_replay && fallible_after_write_) throw ops::NeedsResults{};
   if ((is_replayed() || starts_replay) && effects.fallible && wrote_input_)
     throw ops::NeedsResults{};
@@ -370,6 +369,7 @@ Call& Scope::commit(Call pending) {
   if (effects.fallible && call.writes_input && !effects.repeatable)
     capture_->replay_needs_backup = true;
   capture_->is_fallible = capture_->is_fallible || effects.fallible;
+  capture_->needs_gradients = capture_->needs_gradients || effects.needs_gradients;
   capture_->is_random = capture_->is_random || effects.random;
 
   const auto is_resident = [this](int slot) { return builder_.is_resident(builder_.tensor(slot)); };
@@ -397,9 +397,12 @@ Call& Scope::commit_op(Call pending, const Arg& result) {
   Call& call = commit(std::move(pending));
   ++op_count_;
   if (is_replayed()) return call;
-  capture_->plans.host_reason = effects.needs_gradients
-                                    ? "it needs gradients, which PyTorch's autograd computes"
-                                    : effects.host_graph_reason;
+  if (effects.needs_gradients) call.autocast = recording_->environment.autocast_type();
+  for (const int slot : call.results) {
+    if (call.gives_sequence && builder_.tensor(slot).parent != nullptr)
+      builder_.mark_as_one_of_several(slot);
+  }
+  capture_->plans.host_reason = effects.host_graph_reason;
   if (!is_replayed()) planner_->add_op(call);
   return call;
 }
@@ -434,6 +437,14 @@ void Scope::set_number_limits() {
   }
 }
 
+void Scope::note_gradient_nodes() {
+  const std::vector<bool> ports = planner_->ports_behind_gradients();
+  for (GraphInput& input : capture_->inputs)
+    input.shapes_gradients = input.port >= 0 && ports[input.port];
+  for (const GradientNode& node : capture_->plans.gradient_nodes)
+    capture_->counters->backward_kernels += node.program->launch_count();
+}
+
 std::shared_ptr<const Capture> Scope::finish(std::vector<int> outputs) {
   Capture& capture = *capture_;
   for (GraphInput& input : capture.inputs) {
@@ -451,7 +462,9 @@ std::shared_ptr<const Capture> Scope::finish(std::vector<int> outputs) {
   prelude_.finish(capture.plans);
   plan_replay(capture.plans, builder_, outputs);
   std::erase_if(outputs, [this](int slot) { return numbers_.contains(slot); });
-  if (!is_replayed()) planner_->finish(outputs);
+  if (!is_replayed()) planner_->finish(outputs, with_gradients_);
+  if (is_replayed()) capture.plans.gradient_nodes.clear();
+  if (!capture.plans.gradient_nodes.empty()) note_gradient_nodes();
 
   const Graph& graph = builder_.graph();
   if (!is_replayed() && (!graph.stores().empty() || !graph.checks().empty()))

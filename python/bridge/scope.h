@@ -7,6 +7,7 @@
 
 #include "python/bridge/callees.h"
 #include "python/bridge/capture.h"
+#include "python/bridge/device_planner.h"
 #include "python/bridge/environment.h"
 #include "python/bridge/prelude.h"
 
@@ -51,7 +52,7 @@ class Scope {
   void freeze(int tensor);
   bool is_frozen(int tensor) const { return frozen_.contains(builder_.tensor(tensor).storage); }
   // For a subgraph whose inputs turn out to need no gradients.
-  void forget_gradients() {}
+  void forget_gradients() { with_gradients_ = false; }
 
   const ops::Builder& builder() const { return builder_; }
   int input_slot(size_t input) const { return capture_->inputs[input].slot; }
@@ -83,6 +84,7 @@ class Scope {
   Call& commit_op(Call pending, const ops::Arg& result);
   void drop_needless_copies(std::vector<int>& outputs);
   void set_number_limits();
+  void note_gradient_nodes();
 
   Recording* recording_;
   bool is_subgraph_;
@@ -102,6 +104,7 @@ class Scope {
   int op_count_ = 0;
   // What it would cost to take back the writes to inputs, in bytes.
   int64_t undo_cost_ = 0;
+  bool with_gradients_ = true;
   bool is_undoable_ = false;
   bool wrote_input_ = false;
   bool fallible_after_write_ = false;

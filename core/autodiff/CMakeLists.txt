@@ -1,0 +1,1 @@
+vkc_library(vkc_autodiff vkc_ops)

@@ -1,0 +1,125 @@
+// The builder's model of autograd: which tensors need gradients, and what each was made from.
+
+#include <algorithm>
+
+#include "core/ops/builder.h"
+
+namespace vkc::ops {
+
+void Builder::save_for_backward(const Tensor& tensor) {
+  if (tensor.shares_version)
+    effects_.saves.emplace_back(tensor.storage, storages_[tensor.storage].value);
+}
+
+Grad Builder::grad(const Tensor& tensor) const {
+  const Grad of_base = tensors_[tensor.grad_base].grad;
+  return of_base != Grad::No && tensor.viewed_without_grad ? Grad::Unknown : of_base;
+}
+
+bool Builder::requires_grad(const Tensor& tensor) const {
+  if (wrote_with_grad_ || grad(tensor) == Grad::Unknown) throw NeedsResults{};
+  return grad(tensor) == Grad::Yes;
+}
+
+const Storage* Builder::before_op(int storage) const {
+  const auto found = std::ranges::find(effects_.writes, storage, &std::pair<int, Storage>::first);
+  return found != effects_.writes.end() ? &found->second : nullptr;
+}
+
+// An untracked tensor may have been computed from tracked ones. What the op itself has made or
+// written is not marked yet.
+bool Builder::blocks_gradient(const Tensor& tensor) const {
+  return has_tracked_tensors_ && grad(tensor) == Grad::No &&
+         !made_by_this_op(*storages_[tensor.storage].root) && modes_->grad_enabled() &&
+         before_op(tensor.storage) == nullptr;
+}
+
+void Builder::propagate_grad(Args sources, Grad differentiable) {
+  if (!has_tracked_tensors_) return;
+  std::vector<const Tensor*> tracked;
+  for (const Arg& source : sources) {
+    source.for_each_tensor([&](const Tensor& tensor) {
+      if (grad(tensor) != Grad::No) tracked.push_back(&tensor);
+    });
+  }
+  if (tracked.empty() || !modes_->grad_enabled()) return;
+  Grad joint = Grad::Unknown;
+  for (const Tensor* tensor : tracked) {
+    if (grad(*tensor) == Grad::Yes) joint = differentiable;
+    if (!made_by_this_op(*storages_[tensor->storage].root))
+      effects_.tracked_sources.push_back(tensor->storage);
+  }
+  if (modes_->inference_mode()) joint = Grad::Unknown;
+  for (int id = tensors_before_; id < tensor_count(); ++id) {
+    Tensor& tensor = tensors_[id];
+    if (tensor.parent != nullptr || !is_floating(tensor.dtype)) continue;
+    tensor.grad = joint;
+    effects_.needs_gradients = true;
+  }
+  if (sources[0].is_tensor() && before_op(sources[0].tensor().storage) != nullptr)
+    track_write(sources[0], joint);
+
+  if (!effects_.needs_gradients) return;
+  if (modes_->inference_mode()) effects_.host_graph_reason = "it needs gradients in inference mode";
+  if (std::ranges::any_of(tracked, &Tensor::viewed_without_grad))
+    effects_.host_graph_reason = "it differentiates a view that was made without gradients";
+}
+
+void Builder::track_write(const Tensor& target, Grad joint) {
+  if (!is_floating(target.dtype)) return;
+  const Storage& storage = storages_[target.storage];
+  effects_.needs_gradients = true;
+  if (storage.is_input || target.grad_base != storage.root->id || target.viewed_without_grad ||
+      target.is_one_of_several) {
+    effects_.host_graph_reason = storage.is_input
+                                     ? "autograd must record a write to one of its inputs"
+                                     : "autograd must record a write to a detached or split view";
+    // It refuses writes to leaves and to some views.
+    effects_.fallible = true;
+  }
+  Grad& base = tensors_[target.grad_base].grad;
+  if (storage.is_input && base != Grad::Yes) wrote_with_grad_ = true;
+  effects_.tracked_writes.emplace_back(target.grad_base, base);
+  if (base != Grad::Yes) base = joint;
+}
+
+void Builder::derive(bool on_host) {
+  if (!has_tracked_tensors_) return;
+  const auto earlier_value = [this](int storage) {
+    const Storage* before = before_op(storage);
+    return before != nullptr ? before->value : storages_[storage].value;
+  };
+  std::vector<NodeId> sources;
+  for (const int storage : effects_.tracked_sources) {
+    // A source may be tracked only since this op wrote to it.
+    const auto write = std::ranges::find(effects_.tracked_writes, storages_[storage].root->id,
+                                         &std::pair<int, Grad>::first);
+    if (write == effects_.tracked_writes.end() || write->second != Grad::No)
+      sources.push_back(earlier_value(storage));
+  }
+  // Of a tensor that the op went on to change, eager has kept a copy.
+  std::erase_if(effects_.saves, [&](const auto& save) {
+    return on_host || !effects_.needs_gradients || storages_[save.first].value != save.second;
+  });
+  for (const auto& save : effects_.saves) storages_[save.first].is_saved = true;
+
+  const auto add = [&](int number, bool is_tracked) {
+    Storage& storage = storages_[number];
+    if (storage.root->grad == Grad::No || (on_host && is_tracked)) return;
+    // An untracked write changes the elements and leaves the history.
+    const NodeId surrogate = is_tracked ? storage.value : earlier_value(number);
+    storage.value = graph_.with_gradient(storage.value, surrogate);
+    derivations_.push_back(is_tracked
+                               ? Derivation{storage.value, number, sources, effects_.saves, true}
+                               : Derivation{storage.value, number, {surrogate}});
+  };
+  for (const auto& [number, before] : effects_.writes) {
+    if (&before != before_op(number) || made_by_this_op(*before.root)) continue;
+    add(number, std::ranges::count(effects_.tracked_writes, before.root->id,
+                                   &std::pair<int, Grad>::first) != 0);
+  }
+  for (size_t number = storages_before_; number < storages_.size(); ++number)
+    add(static_cast<int>(number), true);
+}
+
+}  // namespace vkc::ops
