@@ -228,10 +228,21 @@ _OWN_RULES: Rules = {
     **{f"_controls:{name}": kind for name, kind in _MARKER_RULES.items()},
     **{f"_size_marks:{name}": markers.ignore_hint for name in _SIZE_MARKS},
     **dict.fromkeys(
-        ["_resident:DeviceTensor", "_resident:_on_loan", "_resident:_address"], "TensorToPython"
+        [
+            "_resident:DeviceTensor",
+            "_resident:_on_loan",
+            "_resident:_address",
+            "_resident_memory:to_host",
+        ],
+        "TensorToPython",
     ),
     **dict.fromkeys(
-        ["_resident:DeviceTensor.to", "_resident:DeviceTensor.data", "_resident:_names_the_host"]
+        [
+            "_resident:DeviceTensor.cpu",
+            "_resident:DeviceTensor.to",
+            "_resident:DeviceTensor.data",
+            "_resident:_names_the_host",
+        ]
     ),
     "_resident_memory:assign_data": training.assign_resident_data,
     "_controls:is_compiling": markers.is_compiling,
