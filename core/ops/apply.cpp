@@ -45,6 +45,34 @@ void write_out(Builder& builder, const Tensor& out, const Tensor& result, Args a
   write_to(builder, out, result, args);
 }
 
+bool is_kept(Builder& builder, Args args, size_t position, unsigned traits) {
+  const auto is_factor = [&](Trait trait, size_t first) {
+    if ((traits & trait) == 0 || (position != first && position != first + 1)) return false;
+    return needs_gradient(builder, {args[position == first ? first + 1 : first]});
+  };
+  return (position < 3 && (traits & (KeepsFirst << position)) != 0) || is_factor(KeepsFactors, 0) ||
+         is_factor(KeepsLaterFactors, 1);
+}
+
+void save_for_backward(Builder& builder, const Overload& overload, Args args, const Arg& result) {
+  const unsigned traits = overload.traits;
+  const auto is_index = [&](const Tensor& x) {
+    return (traits & KeepsIndices) != 0 && !is_floating(x.dtype);
+  };
+  for (size_t position = 0; position < args.size(); ++position) {
+    const bool kept = is_kept(builder, args, position, traits);
+    args[position].for_each_tensor([&](const Tensor& x) {
+      // Eager keeps a copy of what an op is about to overwrite.
+      if (overload.writes_result && x.storage == args[0].tensor().storage) return;
+      if (kept || is_index(x)) builder.save_for_backward(x);
+    });
+  }
+  const unsigned keeping = KeepsResult | (overload.writes_result ? KeepsResultInPlace : Plain);
+  result.for_each_tensor([&](const Tensor& x) {
+    if (is_floating(x.dtype) ? (traits & keeping) != 0 : is_index(x)) builder.save_for_backward(x);
+  });
+}
+
 // PyTorch makes the views that leave a graph, by calling the op again. An op that has computed
 // something must therefore give a tensor with memory of its own.
 void own_results(Builder& builder, Arg& result) {
@@ -76,7 +104,10 @@ Arg apply_overload(const Overload& overload, Builder& builder, Args given, const
     write_back(builder, args, result);
     result = args.front();
   }
-  if (differentiated) builder.propagate_grad(sources);
+  if (differentiated) {
+    builder.propagate_grad(sources);
+    save_for_backward(builder, overload, args, result);
+  }
   return result;
 }
 

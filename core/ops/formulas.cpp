@@ -90,6 +90,18 @@ Value take_slices(Value x, int axis, Value index) {
   return x.gather(indices).reshape(sizes);
 }
 
+Value repeated(Value x, int axis, Sym times, bool each_element) {
+  require(times >= 0, "the number of repeats is negative");
+  if (same(times, 1)) return x;
+  Shape sizes = x.shape();
+  Shape split = sizes;
+  const auto copies = split.insert(split.begin() + axis + (each_element ? 1 : 0), 1);
+  x = x.reshape(split);
+  *copies = times;
+  sizes[axis] = sizes[axis] * times;
+  return x.broadcast_to(split).reshape(sizes);
+}
+
 Value padded(Value x, int axis, Sym front, Sym back, Value filler) {
   const Sym start = front < 0 ? -front : Sym(0);
   const Sym kept = x.size(axis) - start + (back < 0 ? back : Sym(0));

@@ -46,10 +46,14 @@ Value softmax(Value x, const std::vector<int>& axes);
 Value as_softmax_of(Value weights, Value x, const std::vector<int>& axes);
 Value log_softmax(Value x, const std::vector<int>& axes);
 
+// Eager takes a tensor with no axes as a vector of one element wherever an axis is named.
+inline Value with_an_axis(Value x) { return x.rank() == 0 ? x.reshape({1}) : x; }
 // The elements of `x` that `index`, of the same rank, names along `axis`.
 Value take_along(Value x, int axis, Value index);
 // The slices of `x` along `axis` that `index` names, with the index's axes in place of that one.
 Value take_slices(Value x, int axis, Value index);
+// `times` copies along `axis`: of the whole axis, or of each element in turn.
+Value repeated(Value x, int axis, Sym times, bool each_element);
 // Adds `filler` at both ends of `axis`. A negative width removes elements.
 Value padded(Value x, int axis, Sym front, Sym back, Value filler);
 

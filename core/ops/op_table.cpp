@@ -19,6 +19,11 @@ void OpTable::add(std::string_view declaration, unsigned traits, const Lowering&
   }
 }
 
+void OpTable::add_in_place(std::string_view declaration, unsigned traits, const Lowering& lower) {
+  add(declaration, traits, lower);
+  ops_.find(declaration.substr(0, declaration.find('(')))->second.back().writes_result = true;
+}
+
 const Op* OpTable::find(std::string_view name, bool is_method) const {
   const std::string target = operator_target(name);
   if (!target.empty()) name = target;
@@ -32,20 +37,34 @@ const OpTable& op_table() {
     const std::pair<const char*, void (*)(OpTable&)> families[] = {
         {"activations", add_activations},
         {"arithmetic", add_arithmetic},
+        {"attention", add_attention},
+        {"binary_math", add_binary_math},
         {"comparisons", add_comparisons},
+        {"contractions", add_contractions},
         {"conversions", add_conversions},
+        {"convolutions", add_convolutions},
         {"creation", add_creation},
+        {"foreach", add_foreach},
         {"indexing", add_indexing},
+        {"joins", add_joins},
         {"losses", add_losses},
         {"matrix_products", add_matrix_products},
         {"metadata", add_metadata},
         {"normalizations", add_normalizations},
+        {"norms", add_norms},
+        {"padding", add_padding},
+        {"pooling", add_pooling},
         {"random", add_random},
         {"rearrangements", add_rearrangements},
         {"reductions", add_reductions},
+        {"resampling", add_resampling},
+        {"scans", add_scans},
+        {"sorting", add_sorting},
+        {"splits", add_splits},
+        {"subscripts", add_subscripts},
         {"unary_math", add_unary_math},
+        {"view_copies", add_view_copies},
         {"views", add_views},
-        {"windows", add_windows},
     };
     OpTable all;
     for (const auto& [name, add_family] : families) {

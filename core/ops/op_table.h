@@ -60,6 +60,8 @@ class OpTable {
   // that starts with "Tensor." is for the method or attribute alone.
   void add(std::string_view declaration, unsigned traits, const Lowering& lower);
   void add(std::string_view declaration, const Lowering& lower) { add(declaration, Plain, lower); }
+  // For an in-place op with rules of its own. What `lower` gives is written to the first argument.
+  void add_in_place(std::string_view declaration, unsigned traits, const Lowering& lower);
 
   // Null if there is no such op. Knows the operators' names, such as `__iadd__`.
   const Op* find(std::string_view name, bool is_method) const;

@@ -30,6 +30,10 @@ Test test_for(std::string_view type) {
       {"Format", is<Kind::MemoryFormat>},
       {"Layout", is<Kind::Strided>},
       {"Tensor[]", is_list_of<Kind::Tensor>},
+      {"Scalar[]",
+       [](const Arg& a) {
+         return a.is_sequence() && std::ranges::all_of(a.items, &Arg::is_scalar);
+       }},
       {"int[]", is_list_of<Kind::Int>},
       {"int[1]", [](const Arg& a) { return is<Kind::Int>(a) || is_list_of<Kind::Int>(a); }},
       {"float", [](const Arg& a) { return is<Kind::Int>(a) || is<Kind::Float>(a); }},

@@ -19,8 +19,8 @@ struct CallArgs {
 // A parameter list such as "Tensor input, int[1]? dim=None, *, bool keepdim=False".
 //
 // The types are Tensor, Scalar, Operand (either of those), int, float, bool, str, DType, Format,
-// Device (the CPU), Layout (strided), None, False (only that), Any, Tensor[], int[], and int[1] (a
-// list or one integer). A `?` also admits None.
+// Device (the CPU), Layout (strided), None, False (only that), Any, Tensor[], Scalar[], int[], and
+// int[1] (a list or one integer). A `?` also admits None.
 class Signature {
  public:
   explicit Signature(std::string_view text);

@@ -4,6 +4,11 @@
 
 namespace vkc::ops {
 
+int existing_axis(const Tensor& x, const Arg& dim) {
+  require(x.rank() > 0, "the tensor has no dimensions");
+  return wrap_axis(dim.integer, x.rank());
+}
+
 const Tensor& alias(Builder& builder, const Tensor& x) {
   return builder.view(x, {}, {x.sizes, x.strides});
 }
@@ -59,6 +64,22 @@ const Tensor& narrow(Builder& builder, const Tensor& x, int axis, Sym start, Sym
   if (step == 1 && same(count, x.sizes[axis])) return alias(builder, x);
   const ViewStep slice{.kind = ViewStep::Kind::Slice, .axis = axis, .start = start, .step = step};
   return builder.view(x, slice, std::move(layout));
+}
+
+const Tensor& slice(Builder& builder, const Tensor& x, int axis, Args parts) {
+  const Sym size = x.sizes[axis];
+  for (const Arg& part : parts)
+    cover_only(!part.given() || part.kind == Arg::Kind::Int, "a slice's bound is not an integer");
+  const int64_t step = parts[2].given() ? parts[2].integer.specialize() : 1;
+  require(step > 0, "the step must be positive");
+  const auto clamped = [&](const Arg& bound, Sym fallback) {
+    if (!bound.given()) return fallback;
+    if (bound.integer >= 0) return bound.integer <= size ? bound.integer : size;
+    return bound.integer + size >= 0 ? bound.integer + size : Sym(0);
+  };
+  const Sym start = clamped(parts[0], 0);
+  const Sym end = clamped(parts[1], size);
+  return narrow(builder, x, axis, start, end >= start ? ceil_div(end - start, step) : Sym(0), step);
 }
 
 const Tensor& select(Builder& builder, const Tensor& x, int axis, Sym index) {

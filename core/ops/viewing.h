@@ -6,6 +6,9 @@
 
 namespace vkc::ops {
 
+// Wraps `dim`, for an op that refuses a tensor with no axes.
+int existing_axis(const Tensor& x, const Arg& dim);
+
 const Tensor& alias(Builder& builder, const Tensor& x);
 const Tensor& permute(Builder& builder, const Tensor& x, const std::vector<int>& order);
 const Tensor& unsqueeze(Builder& builder, const Tensor& x, int axis);
@@ -16,6 +19,8 @@ const Tensor& expand(Builder& builder, const Tensor& x, Shape sizes);
 // The range must lie within the axis.
 const Tensor& narrow(Builder& builder, const Tensor& x, int axis, Sym start, Sym count,
                      int64_t step = 1);
+// `parts` are the start, stop and step of a Python slice.
+const Tensor& slice(Builder& builder, const Tensor& x, int axis, Args parts);
 const Tensor& select(Builder& builder, const Tensor& x, int axis, Sym index);
 
 }  // namespace vkc::ops

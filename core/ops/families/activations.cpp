@@ -11,8 +11,9 @@ namespace {
 // The tensor and then each scalar parameter, all in the type that arithmetic is done in.
 using Inputs = const std::vector<Value>&;
 
-void add_activation(OpTable& table, std::string_view declaration, Value (*formula)(Inputs)) {
-  table.add(declaration, InPlace, [formula](Builder& b, Args a) -> Arg {
+void add_activation(OpTable& table, std::string_view declaration, unsigned traits,
+                    Value (*formula)(Inputs)) {
+  table.add(declaration, traits | KeepsFirst, [formula](Builder& b, Args a) -> Arg {
     std::vector<Value> inputs{b.read_floating(a[0])};
     for (size_t i = 1; i < a.size(); ++i)
       inputs.push_back(b.checked_scalar(a[i], inputs[0].dtype()));
@@ -20,19 +21,70 @@ void add_activation(OpTable& table, std::string_view declaration, Value (*formul
   });
 }
 
-Value hard_step(Value x) { return minimum(maximum(x + 3, 0), 6) / 6; }
+Value hard_step(Value x) { return clip(x + 3, 0, 6) / 6; }
 
 Value exponential_linear(Value x, Term alpha, Term input_scale) {
-  return where(x > 0, x, expm1(x * input_scale) * alpha);
+  const Value scaled = x * input_scale;
+  return with_slope(where(x > 0, x, expm1(scaled) * alpha), x,
+                    where(x <= 0, exp(scaled) * alpha * input_scale, 1));
+}
+
+Value silu(Inputs in) {
+  const Value x = in[0];
+  const Value gate = sigmoid(x);
+  return with_slope(x / (1 + exp(-x)), x, gate * (1 + x * (1 - gate)));
+}
+
+Value mish(Inputs in) {
+  const Value x = in[0];
+  const Value gate = tanh(log1p(exp(x)));
+  return with_slope(x * gate, x, gate + x * sigmoid(x) * (1 - gate * gate));
+}
+
+Value softplus(Inputs in) {
+  const Value scaled = in[0] * in[1];
+  const Value is_linear = scaled > in[2];
+  return with_slope(where(is_linear, in[0], log1p(exp(scaled)) / in[1]), in[0],
+                    where(is_linear, 1, sigmoid(scaled)));
 }
 
 Arg gelu(Builder& b, Args a) {
   const Value x = b.read_floating(a[0]);
   require(a[1].text == "none" || a[1].text == "tanh", "approximate must be 'none' or 'tanh'");
   constexpr double root_two_over_pi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  const Value step = a[1].text == "tanh" ? tanh((x + x * x * x * 0.044715) * root_two_over_pi)
-                                         : (x * (std::numbers::sqrt2 / 2)).unary(UnaryOp::Erf);
-  return elementwise(b, x * 0.5 * (1 + step), a[0].tensor().dtype, {a[0]});
+  constexpr double cubic = 0.044715;
+  const bool is_exact = a[1].text == "none";
+  const Value step = is_exact ? (x * (std::numbers::sqrt2 / 2)).unary(UnaryOp::Erf)
+                              : tanh((x + x * x * x * cubic) * root_two_over_pi);
+  const Value rise = is_exact ? exp(x * x * -0.5) : (1 - step * step) * (1 + x * x * (3 * cubic));
+  const Value slope = (1 + step + x * rise * root_two_over_pi) * 0.5;
+  return elementwise(b, with_slope(x * 0.5 * (1 + step), x, slope), a[0].tensor().dtype, {a[0]});
+}
+
+Arg prelu(Builder& b, Args a) {
+  const Tensor& input = a[0];
+  const Tensor& weight = a[1];
+  require(weight.dtype == input.dtype && weight.rank() <= 1,
+          "the weight is not a vector of the input's dtype");
+  require(weight.count() == 1 || (input.rank() > 1 && weight.count() == input.sizes[1]),
+          "the weight does not fit the channels");
+  Shape sizes(input.rank(), 1);
+  if (input.rank() > 1) sizes[1] = weight.count();
+  const Value x = b.read_floating(input);
+  const Value value = where(x > 0, x, x * b.read_floating(weight).reshape(sizes));
+  return elementwise(b, value, input.dtype, {a[0]});
+}
+
+Lowering shrink(bool is_soft) {
+  return [is_soft](Builder& b, Args a) -> Arg {
+    const DType dtype = a[0].tensor().dtype;
+    const Value x = b.read_floating(a[0]);
+    require(!is_soft || (b.specialize(a[1]) >= 0 && b.specialize(a[1]) < infinity),
+            "lambd is out of range");
+    const Value width = b.checked_scalar(a[1], dtype).widen();
+    const Value kept = is_soft ? x - sign(x) * width : x;
+    return elementwise(b, where(abs(x) <= width, 0, kept), dtype, {a[0]});
+  };
 }
 
 Arg threshold(Builder& b, Args a) {
@@ -43,11 +95,12 @@ Arg threshold(Builder& b, Args a) {
   return elementwise(b, where(x <= limit, b.checked_scalar(a[2], dtype).widen(), x), dtype, {a[0]});
 }
 
-Arg clip(Builder& b, const Tensor& x, const Arg& low, const Arg& high) {
-  cover_only(is_floating(x.dtype), "it has no kernel for integers");
-  const Value raised = maximum(b.read(x).widen(), b.checked_scalar(low, x.dtype).widen());
-  return b.result(minimum(raised, b.checked_scalar(high, x.dtype).widen()), x.dtype,
-                  copy_strides(x));
+Arg hardtanh(Builder& b, const Tensor& x, const Arg& low, const Arg& high) {
+  const bool has_whole_bounds = low.kind == Arg::Kind::Int && high.kind == Arg::Kind::Int;
+  cover_only(is_floating(x.dtype) || (x.dtype > DType::U8 && has_whole_bounds),
+             "it has no kernel for this dtype");
+  const auto bound = [&](const Arg& arg) { return b.checked_scalar(arg, x.dtype).widen(); };
+  return b.result(clip(b.read(x).widen(), bound(low), bound(high)), x.dtype, copy_strides(x));
 }
 
 Arg glu(Builder& b, Args a) {
@@ -64,7 +117,7 @@ Arg glu(Builder& b, Args a) {
 
 void add_softmax(OpTable& table, const std::string& names,
                  Value (*formula)(Value, const std::vector<int>&)) {
-  table.add(names + "(Tensor input, int dim, DType? dtype=None)",
+  table.add(names + "(Tensor input, int dim, DType? dtype=None)", KeepsResult,
             [formula](Builder& b, Args a) -> Arg {
               const Tensor& x = a[0];
               const DType dtype = a[2].dtype_or(x.dtype);
@@ -78,45 +131,48 @@ void add_softmax(OpTable& table, const std::string& names,
 }  // namespace
 
 void add_activations(OpTable& table) {
-  table.add("relu(Tensor input)", InPlace, [](Builder& b, Args a) -> Arg {
+  table.add("relu(Tensor input)", InPlace | KeepsResult, [](Builder& b, Args a) -> Arg {
     const Tensor& x = a[0];
     require(x.dtype != DType::Bool, "it is not defined for bool tensors");
-    const Value value = b.read(x).widen();
-    return elementwise(b, where(value < 0, 0, value), x.dtype, {a[0]});
+    return elementwise(b, relu(b.read(x).widen()), x.dtype, {a[0]});
   });
-  add_activation(table, "silu(Tensor input)", [](Inputs x) { return x[0] / (1 + exp(-x[0])); });
-  add_activation(table, "mish(Tensor input)",
-                 [](Inputs x) { return x[0] * tanh(log1p(exp(x[0]))); });
-  add_activation(table, "hardsigmoid(Tensor input)", [](Inputs x) { return hard_step(x[0]); });
-  add_activation(table, "hardswish(Tensor input)", [](Inputs x) { return x[0] * hard_step(x[0]); });
-  add_activation(table, "leaky_relu(Tensor input, Scalar negative_slope=0.01)",
+  add_activation(table, "silu(Tensor input)", InPlace, silu);
+  add_activation(table, "mish(Tensor input)", InPlace, mish);
+  add_activation(table, "softplus(Tensor input, Scalar beta=1, Scalar threshold=20)", Out,
+                 softplus);
+  add_activation(table, "hardsigmoid(Tensor input)", InPlace,
+                 [](Inputs x) { return hard_step(x[0]); });
+  add_activation(table, "hardswish(Tensor input)", InPlace,
+                 [](Inputs x) { return x[0] * hard_step(x[0]); });
+  constexpr unsigned rectifier = InPlace | KeepsResultInPlace;
+  add_activation(table, "leaky_relu(Tensor input, Scalar negative_slope=0.01)", rectifier,
                  [](Inputs x) { return where(x[0] > 0, x[0], x[0] * x[1]); });
   add_activation(table, "elu(Tensor input, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1)",
-                 [](Inputs x) { return exponential_linear(x[0], x[1], x[3]) * x[2]; });
-  add_activation(table, "selu(Tensor input)", [](Inputs x) {
+                 rectifier, [](Inputs x) { return exponential_linear(x[0], x[1], x[3]) * x[2]; });
+  add_activation(table, "selu(Tensor input)", rectifier, [](Inputs x) {
     return exponential_linear(x[0], 1.6732632423543772, 1) * 1.0507009873554805;
   });
-  add_activation(table, "softplus(Tensor input, Scalar beta=1, Scalar threshold=20)", [](Inputs x) {
-    const Value scaled = x[0] * x[1];
-    return where(scaled > x[2], x[0], log1p(exp(scaled)) / x[1]);
+  table.add("celu(Tensor input, Scalar alpha=1)", rectifier | KeepsFirst,
+            [](Builder& b, Args a) -> Arg {
+              const double alpha = b.specialize(a[1]);
+              require(alpha != 0, "alpha cannot be 0");
+              const Value value = exponential_linear(b.read_floating(a[0]), alpha, 1 / alpha);
+              return elementwise(b, value, a[0].tensor().dtype, {a[0]});
+            });
+  table.add("prelu(Tensor input, Tensor weight)", AutocastLower | KeepsFirst | KeepsSecond, prelu);
+  table.add("log_sigmoid(Tensor input)", Out | KeepsFirst, [](Builder& b, Args a) -> Arg {
+    return b.result(log_sigmoid(b.read_floating(a[0])), a[0].tensor().dtype);
   });
-  table.add("celu(Tensor input, Scalar alpha=1)", InPlace, [](Builder& b, Args a) -> Arg {
-    const double alpha = b.specialize(a[1]);
-    require(alpha != 0, "alpha cannot be 0");
-    const Value value = exponential_linear(b.read_floating(a[0]), alpha, 1 / alpha);
-    return elementwise(b, value, a[0].tensor().dtype, {a[0]});
-  });
-  table.add("log_sigmoid(Tensor input)", [](Builder& b, Args a) -> Arg {
-    const Value x = b.read_floating(a[0]);
-    return b.result(minimum(x, 0) - log1p(exp(-abs(x))), a[0].tensor().dtype);
-  });
-  table.add("gelu(Tensor input, *, str approximate='none')", InPlace, gelu);
-  table.add("threshold(Tensor input, Scalar threshold, Scalar value)", InPlace, threshold);
-  table.add("hardtanh(Tensor input, Scalar min_val=-1, Scalar max_val=1)", InPlace,
-            [](Builder& b, Args a) { return clip(b, a[0], a[1], a[2]); });
-  table.add("relu6(Tensor input)", InPlace,
-            [](Builder& b, Args a) { return clip(b, a[0], Sym(0), Sym(6)); });
-  table.add("glu(Tensor input, int dim=-1)", glu);
+  table.add("gelu(Tensor input, *, str approximate='none')", InPlace | KeepsFirst, gelu);
+  table.add("threshold(Tensor input, Scalar threshold, Scalar value)", InPlace | KeepsFirst,
+            threshold);
+  table.add("hardtanh(Tensor input, Scalar min_val=-1, Scalar max_val=1)", InPlace | KeepsFirst,
+            [](Builder& b, Args a) { return hardtanh(b, a[0], a[1], a[2]); });
+  table.add("relu6(Tensor input)", InPlace | KeepsFirst,
+            [](Builder& b, Args a) { return hardtanh(b, a[0], Sym(0), Sym(6)); });
+  table.add("hardshrink(Tensor input, Scalar lambd=0.5)", Out | KeepsFirst, shrink(false));
+  table.add("softshrink(Tensor input, Scalar lambd=0.5)", Out | KeepsFirst, shrink(true));
+  table.add("glu(Tensor input, int dim=-1)", KeepsFirst, glu);
   add_softmax(table, "softmax|special_softmax", softmax);
   add_softmax(table, "log_softmax|special_log_softmax", log_softmax);
 }

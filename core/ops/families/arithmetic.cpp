@@ -4,6 +4,7 @@
 
 #include "core/ops/elementwise.h"
 #include "core/ops/families.h"
+#include "core/ops/formulas.h"
 
 namespace vkc::ops {
 namespace {
@@ -65,7 +66,7 @@ Value floored_quotient(Value x, Value y) {
   if (!is_floating(x.dtype())) return x / y - borrow;
   // Dividing an exact multiple avoids rounding x / y up to a whole number that it does not reach.
   const Value whole = ((x - rest) / y - borrow).unary(UnaryOp::RoundEven);
-  return where(equal(y, 0), x / y, where(equal(whole, 0), x / y * 0, whole));
+  return detach(where(equal(y, 0), x / y, where(equal(whole, 0), x / y * 0, whole)));
 }
 
 Arg divide_with(Builder& b, Args a, Value (*formula)(Value, Value)) {
@@ -104,8 +105,11 @@ constexpr std::array special_exponents{0.0, 1.0, 2.0, 3.0, -1.0, -2.0, 0.5, -0.5
 
 Value special_power(Value base, double exponent) {
   if (std::abs(exponent) == 0.5) return exponent > 0 ? sqrt(base) : rsqrt(base);
-  const Value power = whole_power(base, static_cast<uint64_t>(std::abs(exponent)));
-  return exponent < 0 ? 1 / power : power;
+  const Value product = whole_power(base, static_cast<uint64_t>(std::abs(exponent)));
+  if (exponent == 0 || exponent == 1) return product;
+  const Value value = exponent < 0 ? 1 / product : product;
+  return with_slope(value, base,
+                    exponent * (exponent < 0 ? value / base : special_power(base, exponent - 1)));
 }
 
 Arg power_of_scalar(Builder& b, const Arg& base, const Arg& exponent) {
@@ -125,16 +129,30 @@ Arg power_of_scalar(Builder& b, const Arg& base, const Arg& exponent) {
   const double traced = is_real ? exponent.real.hint : static_cast<double>(exponent.integer.hint());
   if (std::ranges::count(special_exponents, traced) != 0)
     return finish(special_power(x, b.specialize(exponent)));
-  const Value general = binary(BinaryOp::Pow, x, y);
+  const Value general = power(x, y);
   // Eager takes a root for these two, which differs from pow at -0 and -infinity.
   if (!is_real || exponent.real.is_constant()) return finish(general);
-  return finish(where(equal(y, 0.5), sqrt(x), where(equal(y, -0.5), rsqrt(x), general)));
+  const Value value = where(equal(y, 0.5), sqrt(x), where(equal(y, -0.5), rsqrt(x), general));
+  return finish(with_gradient(value, general));
+}
+
+// Squares once for each bit. A negative exponent leaves something only of 1 and -1.
+Value integer_power(Value base, Value exponent, int bits) {
+  Value product = base.constant(true);
+  Value square = base;
+  for (int bit = 0; bit < bits; ++bit, square = square * square) {
+    const Value is_set = equal(binary(BinaryOp::ShiftRight, exponent, bit) & 1, 1);
+    product = where(is_set, product * square, product);
+  }
+  return where((exponent < 0) & not_equal(abs(base), 1), 0, product);
 }
 
 Arg power_of_tensor(Builder& b, Args a) {
   const DType dtype = result_type(b, {a[0], a[1]});
-  cover_only(is_floating(dtype), "it has no kernel for integer exponents in a tensor");
-  const Value value = binary(BinaryOp::Pow, promoted(b, a[0], dtype), promoted(b, a[1], dtype));
+  cover_only(dtype != DType::Bool, "it has no kernel for bool tensors");
+  const Value x = promoted(b, a[0], dtype);
+  const Value y = promoted(b, a[1], dtype);
+  const Value value = is_floating(dtype) ? power(x, y) : integer_power(x, y, 8 * byte_size(dtype));
   return a[0].is_scalar() ? b.result(value, dtype) : elementwise(b, value, dtype, {a[0], a[1]});
 }
 
@@ -164,7 +182,8 @@ Lowering shift(BinaryOp op) {
 Lowering add_combination(BinaryOp op) {
   return [op](Builder& b, Args a) -> Arg {
     const DType dtype = result_type(b, {a[0], a[1], a[2]});
-    cover_only(is_floating(a[1].tensor().dtype), "it has no kernel for integers");
+    cover_only(is_floating(a[1].tensor().dtype) || (op == BinaryOp::Mul && dtype == DType::I64),
+               "it has no kernel for these integers");
     const Value scaled = promoted(b, a[1], dtype) * b.checked_scalar(a[3], compute_type(dtype));
     const Value value = promoted(b, a[0], dtype) + binary(op, scaled, promoted(b, a[2], dtype));
     return elementwise(b, value, dtype, {a[0], a[1], a[2]});
@@ -180,8 +199,9 @@ Arg lerp(Builder& b, Args a) {
   const Value weight =
       a[2].is_scalar() ? b.checked_scalar(a[2], start.dtype()) : b.read_floating(a[2]);
   // Starting from the nearer end makes both ends exact.
-  const Value value =
-      where(abs(weight) < 0.5, start + weight * (end - start), end - (end - start) * (1 - weight));
+  const Value from_start = start + weight * (end - start);
+  const Value value = with_gradient(
+      where(abs(weight) < 0.5, from_start, end - (end - start) * (1 - weight)), from_start);
   if (a[2].is_scalar()) return elementwise(b, value, dtype, {a[0], a[1]});
   return elementwise(b, value, dtype, {a[0], a[1], a[2]});
 }
@@ -190,48 +210,45 @@ Arg lerp(Builder& b, Args a) {
 
 void add_arithmetic(OpTable& table) {
   using enum BinaryOp;
-  table.add("add(Operand input, Operand other, *, Scalar alpha=1)", InPlace,
+  constexpr unsigned quotient = InPlace | Out | KeepsFactors | KeepsSecond;
+  table.add("add(Operand input, Operand other, *, Scalar alpha=1)", InPlace | Out,
             [](Builder& b, Args a) { return scaled_sum(b, Add, a[0], a[1], a[2]); });
-  table.add("sub|subtract(Operand input, Operand other, *, Scalar alpha=1)", InPlace,
+  table.add("sub|subtract(Operand input, Operand other, *, Scalar alpha=1)", InPlace | Out,
             [](Builder& b, Args a) { return scaled_sum(b, Sub, a[0], a[1], a[2]); });
   table.add("rsub(Tensor input, Operand other, *, Scalar alpha=1)",
             [](Builder& b, Args a) { return scaled_sum(b, Sub, a[1], a[0], a[2]); });
-  table.add("mul|multiply(Operand input, Operand other)", InPlace, multiply);
-  table.add("true_divide(Operand input, Operand other)", InPlace, true_divide);
-  table.add("div|divide(Operand input, Operand other, *, str? rounding_mode=None)", InPlace,
+  table.add("mul|multiply(Operand input, Operand other)", InPlace | Out | KeepsFactors, multiply);
+  table.add("true_divide(Operand input, Operand other)", quotient, true_divide);
+  table.add("div|divide(Operand input, Operand other, *, str? rounding_mode=None)", quotient,
             divide);
-  table.add("floor_divide(Operand input, Operand other)", InPlace,
+  table.add("floor_divide(Operand input, Operand other)", InPlace | Out | HostGradient,
             [](Builder& b, Args a) { return divide_with(b, a, floored_quotient); });
   const auto remainder = [](Builder& b, Args a) { return divide_with(b, a, python_remainder); };
-  table.add("remainder(Tensor input, Operand other)", InPlace, remainder);
+  table.add("remainder(Tensor input, Operand other)", InPlace | Out, remainder);
   table.add("remainder(Scalar self, Tensor other)", NoGrad, remainder);
-  table.add("fmod(Tensor input, Operand other)", InPlace,
+  table.add("fmod(Tensor input, Operand other)", InPlace | Out,
             [](Builder& b, Args a) { return divide_with(b, a, c_remainder); });
 
-  table.add("pow(Tensor input, Scalar exponent)", InPlace,
+  table.add("pow(Tensor input, Scalar exponent)", InPlace | Out | KeepsFirst,
             [](Builder& b, Args a) { return power_of_scalar(b, a[0], a[1]); });
-  table.add("pow(Operand input, Tensor exponent)", InPlace, power_of_tensor);
-  table.add("square(Tensor input)", InPlace,
+  table.add("pow(Operand input, Tensor exponent)", InPlace | Out | KeepsFirst | KeepsSecond,
+            power_of_tensor);
+  table.add("square(Tensor input)", InPlace | Out | KeepsFirst,
             [](Builder& b, Args a) { return power_of_scalar(b, a[0], Sym(2)); });
-  table.add("atan2|arctan2(Tensor input, Tensor other)", InPlace, [](Builder& b, Args a) -> Arg {
-    const DType dtype = floating(b, result_type(b, {a[0], a[1]}));
-    const Value value = binary(Atan2, promoted(b, a[0], dtype), promoted(b, a[1], dtype));
-    return elementwise(b, value, dtype, {a[0], a[1]});
-  });
 
-  table.add("bitwise_and(Tensor input, Operand other)", InPlace, bitwise(And));
-  table.add("bitwise_or(Tensor input, Operand other)", InPlace, bitwise(Or));
-  table.add("bitwise_xor(Tensor input, Operand other)", InPlace, bitwise(Xor));
-  table.add("bitwise_left_shift(Tensor input, Operand other)", InPlace, shift(ShiftLeft));
+  table.add("bitwise_and(Tensor input, Operand other)", InPlace | Out, bitwise(And));
+  table.add("bitwise_or(Tensor input, Operand other)", InPlace | Out, bitwise(Or));
+  table.add("bitwise_xor(Tensor input, Operand other)", InPlace | Out, bitwise(Xor));
+  table.add("bitwise_left_shift(Tensor input, Operand other)", InPlace | Out, shift(ShiftLeft));
   table.add("bitwise_left_shift(Scalar self, Tensor other)", shift(ShiftLeft));
-  table.add("bitwise_right_shift(Tensor input, Operand other)", InPlace, shift(ShiftRight));
+  table.add("bitwise_right_shift(Tensor input, Operand other)", InPlace | Out, shift(ShiftRight));
   table.add("bitwise_right_shift(Scalar self, Tensor other)", shift(ShiftRight));
 
-  table.add("addcmul(Tensor input, Tensor tensor1, Tensor tensor2, *, Scalar value=1)", InPlace,
-            add_combination(Mul));
-  table.add("addcdiv(Tensor input, Tensor tensor1, Tensor tensor2, *, Scalar value=1)", InPlace,
-            add_combination(Div));
-  table.add("lerp(Tensor input, Tensor end, Operand weight)", InPlace, lerp);
+  table.add("addcmul(Tensor input, Tensor tensor1, Tensor tensor2, *, Scalar value=1)",
+            InPlace | Out | KeepsLaterFactors, add_combination(Mul));
+  table.add("addcdiv(Tensor input, Tensor tensor1, Tensor tensor2, *, Scalar value=1)",
+            InPlace | Out | KeepsLaterFactors | KeepsThird, add_combination(Div));
+  table.add("lerp(Tensor input, Tensor end, Operand weight)", InPlace | Out | KeepsThird, lerp);
 }
 
 }  // namespace vkc::ops

@@ -74,6 +74,8 @@ void add_conversions(OpTable& table) {
   });
   table.add("fill_(Tensor input, Operand value)",
             [](Builder& b, Args a) { return fill(b, a[0], a[1]); });
+  table.add("fill(Tensor input, Operand value)",
+            [](Builder& b, Args a) { return fill(b, call(b, "clone", {a[0]}), a[1]); });
   table.add("zero_(Tensor input)", [](Builder& b, Args a) { return fill(b, a[0], Sym(0)); });
 }
 

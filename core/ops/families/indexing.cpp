@@ -1,263 +1,268 @@
-#include <algorithm>
+// Ops that read or write the places that a tensor of indices names.
 
+#include "core/ops/eager.h"
+#include "core/ops/elementwise.h"
 #include "core/ops/families.h"
-#include "core/ops/literal.h"
-#include "core/ops/viewing.h"
+#include "core/ops/formulas.h"
+#include "core/ops/positions.h"
 
 namespace vkc::ops {
 namespace {
 
-using Kind = Arg::Kind;
-
-bool is_index_type(DType dtype) { return dtype == DType::I64 || dtype == DType::I32; }
-
-// Positions along an axis of `size` elements. The op fails if one is out of range.
-Value positions(Builder& b, const Tensor& index, Sym size, bool wraps) {
-  require(is_index_type(index.dtype), "indices must be int64 or int32");
-  require(size != 0 || is_empty(index.sizes), "the indexed dimension is empty");
-  Value position = b.read(index).cast(DType::I64);
-  const Value limit = position.constant(size);
-  if (wraps) position = where(position < 0, position + limit, position);
-  b.check((position >= 0) & (position < limit));
-  return position;
+void require_int64(const Tensor& index) {
+  require(index.dtype == DType::I64, "indices must be int64");
 }
 
-// Eager reads a tensor with no dimensions as an integer, so the result is a view.
-const Tensor& pick(Builder& b, const Tensor& x, int axis, const Tensor& index) {
-  const NodeId position = positions(b, index, x.sizes[axis], true).id();
+Value flat(Value x) { return x.reshape({element_count(x.shape())}); }
 
-  Layout layout{x.sizes, x.strides};
-  layout.sizes[axis] = 1;
-  return squeeze(
-      b, b.view(x, {.kind = ViewStep::Kind::Pick, .axis = axis, .position = position}, layout),
-      {axis});
+Arg embedding(Builder& b, Args a) {
+  const Tensor& weight = a[0];
+  require(weight.rank() == 2, "the weight is not a matrix");
+  const Value index = positions(b, a[1], weight.sizes[0], false);
+  Value rows = take_slices(b.read(weight), 0, index);
+  if (!needs_gradient(b, {weight})) return b.result(rows, weight.dtype);
+
+  cover_only(!a[4].flag(), "its gradient is sparse");
+  const Value row = index.reshape(joined(index.shape(), {1}));
+  if (a[3].flag()) {
+    const Value one = rows.widen().constant(true);
+    const Value uses =
+        one.constant(false).broadcast_to({weight.sizes[0]}).scatter_add({index}, one);
+    rows = with_slope(rows.widen(), rows.widen(), 1 / uses.gather({row}));
+  }
+  if (a[2].integer >= 0)
+    rows = passing_where(not_equal(row, row.constant(a[2].integer)), rows, rows);
+  return b.result(rows, weight.dtype);
 }
 
-const Tensor& slice(Builder& b, const Tensor& x, int axis, Args parts) {
-  const Sym size = x.sizes[axis];
-  for (const Arg& part : parts)
-    cover_only(!part.given() || part.kind == Kind::Int, "a slice's bound is not an integer");
-  const int64_t step = parts[2].given() ? parts[2].integer.specialize() : 1;
-  require(step > 0, "the step must be positive");
-  const auto clamped = [&](const Arg& bound, Sym fallback) {
-    if (!bound.given()) return fallback;
-    if (bound.integer >= 0) return bound.integer <= size ? bound.integer : size;
-    return bound.integer + size >= 0 ? bound.integer + size : Sym(0);
-  };
-  const Sym start = clamped(parts[0], 0);
-  const Sym end = clamped(parts[1], size);
-  return narrow(b, x, axis, start, end >= start ? ceil_div(end - start, step) : Sym(0), step);
-}
+// The axis and positions of an op whose index is a vector. Arguments: input, dim, index.
+struct Slices {
+  Slices(Builder& b, Args a, bool wraps)
+      : axis(wrap_axis(a[1].integer, a[0].tensor().rank())),
+        x(with_an_axis(b.read(a[0]))),
+        index(flat(positions(b, a[2], x.size(axis), wraps))) {
+    require(a[2].tensor().rank() <= 1, "the index is not a vector");
+  }
 
-// What is left of a subscript once its integers, slices and Nones have made a view.
-struct Selection {
-  const Tensor* view;
-  // Each index tensor, with the first axis of the view that it indexes.
-  std::vector<std::pair<int, const Tensor*>> indices;
-  bool has_mask = false;
+  // Where each element of `source` goes.
+  std::vector<Value> places(const Tensor& input, const Tensor& source) const {
+    Shape sizes = x.shape();
+    sizes[axis] = index.size(0);
+    require(source.dtype == input.dtype, "the source has another dtype");
+    cover_only(source.rank() == input.rank() && source.storage != input.storage,
+               "the source has another rank, or shares memory with the input");
+    require(equal_sizes(source.rank() == 0 ? Shape{1} : source.sizes, sizes),
+            "the source does not fit the index");
+    std::vector<Value> indices = coordinates(x.graph(), sizes);
+    indices[axis] = index.along(axis, x.rank());
+    return indices;
+  }
+
+  int axis;
+  Value x;
+  Value index;
 };
-
-std::vector<Arg> subscript_entries(Builder& b, const Arg& subscript) {
-  if (subscript.kind == Kind::List) {
-    cover_only(std::ranges::all_of(subscript.items, &Arg::is_scalar),
-               "a list stands for a tuple of indices");
-  }
-  const bool is_tuple = subscript.kind == Kind::Tuple || subscript.kind == Kind::Size;
-  std::vector<Arg> entries = is_tuple ? subscript.items : std::vector{subscript};
-  for (Arg& entry : entries) {
-    if (!entry.is_sequence()) continue;
-    entry =
-        literal_tensor(b, entry, entry.items.empty() ? std::optional(DType::I64) : std::nullopt);
-  }
-  return entries;
-}
-
-int axes_indexed_by(const Arg& entry) {
-  if (entry.is_tensor() && entry.tensor().dtype == DType::Bool) return entry.tensor().rank();
-  return entry.kind == Kind::None || entry.kind == Kind::Ellipsis ? 0 : 1;
-}
-
-Selection apply_basic_indices(Builder& b, const Tensor& x, const Arg& subscript) {
-  const std::vector<Arg> entries = subscript_entries(b, subscript);
-  int skipped = x.rank();
-  for (const Arg& entry : entries) skipped -= axes_indexed_by(entry);
-  require(skipped >= 0, "there are more indices than dimensions");
-  cover_only(std::ranges::count(entries, Kind::Ellipsis, &Arg::kind) <= 1,
-             "there are several ellipses");
-
-  Selection selection{&x};
-  const Tensor*& view = selection.view;
-  int axis = 0;
-  for (const Arg& entry : entries) {
-    switch (entry.kind) {
-      case Kind::Int: view = &select(b, *view, axis, entry.integer); break;
-      case Kind::Slice: view = &slice(b, *view, axis++, entry.items); break;
-      case Kind::None: view = &unsqueeze(b, *view, axis++); break;
-      case Kind::Ellipsis: axis += skipped; break;
-      case Kind::Tensor: {
-        const Tensor& index = entry;
-        const bool is_mask = index.dtype == DType::Bool;
-        if (index.rank() == 0 && !is_mask) {
-          view = &pick(b, *view, axis, index);
-          break;
-        }
-        selection.has_mask = selection.has_mask || is_mask;
-        selection.indices.emplace_back(axis, &index);
-        axis += axes_indexed_by(entry);
-        break;
-      }
-      default: throw Uncovered{"an index is of an unusual type"};
-    }
-  }
-  return selection;
-}
-
-// For each element of an advanced index's result, its position along each axis of the view.
-struct Lookup {
-  std::vector<Value> positions;
-  Shape sizes;
-  // The view and the indices, aligned with the result.
-  std::vector<Layout> layouts;
-};
-
-Lookup look_up(Builder& b, const Selection& selection) {
-  if (selection.has_mask)
-    throw Refusal{BreakKind::DataDependentShape, "the number of elements depends on the mask"};
-  const Tensor& x = *selection.view;
-  cover_only(!is_empty(x.sizes), "the indexed tensor is empty");
-  Shape block;
-  std::vector<int> indexed;
-  for (const auto& [axis, index] : selection.indices) {
-    block = broadcast(block, index->sizes);
-    indexed.push_back(axis);
-  }
-  // The indices' axes replace those that they index if these are neighbours, and else come first.
-  const bool adjacent = indexed.back() - indexed.front() + 1 == std::ssize(indexed);
-  const int first = adjacent ? indexed.front() : 0;
-  Layout source{without_axes(x.sizes, indexed), without_axes(x.strides, indexed)};
-  const Shape trailing(source.sizes.size() - first, 1);
-  const Shape aligned = joined(joined(Shape(first, 1), block), trailing);
-  source.sizes.insert(source.sizes.begin() + first, block.begin(), block.end());
-  source.strides.insert(source.strides.begin() + first, block.size(), 0);
-
-  Lookup lookup{coordinates(b.graph(), source.sizes), source.sizes, {source}};
-  lookup.positions.erase(lookup.positions.begin() + first,
-                         lookup.positions.begin() + first + std::ssize(block));
-  for (const auto& [axis, index] : selection.indices) {
-    const Value position = positions(b, *index, x.sizes[axis], true);
-    lookup.positions.insert(lookup.positions.begin() + axis,
-                            position.reshape(joined(index->sizes, trailing)));
-    Tensor spread = expand(b, *index, block);
-    if (spread.dtype != DType::I64) spread.strides = copy_strides(spread);
-    lookup.layouts.push_back({aligned, view_strides(spread, aligned).value()});
-  }
-  return lookup;
-}
-
-Arg get_item(Builder& b, Args a) {
-  const Tensor& x = a[0];
-  const Selection selection = apply_basic_indices(b, x, a[1]);
-  if (selection.indices.empty()) return selection.view == &x ? alias(b, x) : *selection.view;
-  const Lookup lookup = look_up(b, selection);
-  const Value value = b.read(*selection.view).gather(lookup.positions).reshape(lookup.sizes);
-  return b.result(value, x.dtype, elementwise_strides(lookup.sizes, lookup.layouts));
-}
-
-// Assignment ignores leading axes of size 1 in its value.
-Value assigned_value(Builder& b, const Arg& value, DType dtype) {
-  if (value.is_scalar())
-    return b.checked_scalar(value, is_floating(dtype) ? compute_type(dtype) : dtype).cast(dtype);
-  Shape sizes = value.tensor().sizes;
-  sizes.erase(sizes.begin(), std::ranges::find_if(sizes, [](Sym size) { return size != 1; }));
-  return b.read(value).reshape(sizes);
-}
-
-Value fill_where(Builder& b, const Tensor& target, int axis, const Tensor& mask, Value filler) {
-  const auto first = target.sizes.begin() + axis;
-  require(equal_sizes({first, first + mask.rank()}, mask.sizes),
-          "the mask does not have the tensor's shape");
-  const Shape trailing(target.rank() - axis - mask.rank(), 1);
-  return where(b.read(mask).reshape(joined(mask.sizes, trailing)), filler, b.read(target));
-}
-
-Arg set_item(Builder& b, Args a) {
-  const Selection selection = apply_basic_indices(b, a[0], a[1]);
-  const Tensor& target = *selection.view;
-  Value value = assigned_value(b, a[2], target.dtype);
-  b.effects().repeatable = true;
-  b.allow_for_overlap(target, a[2]);
-  if (!selection.indices.empty()) {
-    require(value.dtype() == target.dtype, "the value has another dtype");
-    cover_only(!may_overlap_itself(target), "elements of the target share memory");
-    for (const Arg* source : {&a[1], &a[2]}) {
-      source->for_each_tensor([&](const Tensor& x) {
-        cover_only(x.storage != target.storage, "it reads memory that it also writes");
-      });
-    }
-    if (selection.has_mask && selection.indices.size() == 1 && value.rank() == 0) {
-      value =
-          fill_where(b, target, selection.indices[0].first, *selection.indices[0].second, value);
-    } else {
-      value = b.read(target).scatter(look_up(b, selection).positions, value);
-    }
-  }
-  b.write(target, value);
-  return {};
-}
-
-// The slices of `x` along `axis` that `index` names, with the index's axes in place of that one.
-Value slices_at(Builder& b, const Tensor& x, int axis, const Tensor& index) {
-  cover_only(!is_empty(x.sizes), "the indexed tensor is empty");
-  Shape sizes = without_axes(x.sizes, {axis});
-  sizes.insert(sizes.begin() + axis, index.sizes.begin(), index.sizes.end());
-  std::vector<Value> indices = coordinates(b.graph(), sizes);
-  indices.erase(indices.begin() + axis, indices.begin() + axis + index.rank());
-  const Shape aligned = joined(index.sizes, Shape(x.rank() - axis - 1, 1));
-  indices.insert(indices.begin() + axis,
-                 positions(b, index, x.sizes[axis], false).reshape(aligned));
-  return b.read(x).gather(indices).reshape(sizes);
-}
 
 Arg index_select(Builder& b, Args a) {
-  const Tensor& x = a[0];
-  cover_only(x.rank() > 0 && a[2].tensor().rank() == 1,
-             "the input has no dimensions or the index is no vector");
-  return b.result(slices_at(b, x, wrap_axis(a[1].integer, x.rank()), a[2]), x.dtype);
+  const Slices s(b, a, false);
+  const Value value = take_slices(s.x, s.axis, s.index);
+  if (a[0].tensor().rank() > 0) return b.result(value, value.dtype());
+  require(s.index.size(0) == 1, "a tensor with no dimensions takes one index");
+  return b.result(value.reshape({}), value.dtype());
 }
 
-// The positions that `gather` reads and `scatter` writes.
-std::vector<Value> replace_coordinate(Builder& b, const Tensor& x, const Arg& dim,
-                                      const Tensor& index) {
-  const int axis = wrap_axis(dim.integer, x.rank());
-  cover_only(x.rank() > 0 && !is_empty(index.sizes),
-             "the input has no dimensions or the index is empty");
-  require(index.rank() == x.rank(), "the index has another number of dimensions");
-  for (int i = 0; i < x.rank(); ++i)
-    require(i == axis || index.sizes[i] <= x.sizes[i], "the index is larger than the input");
-  std::vector<Value> indices = coordinates(b.graph(), index.sizes);
-  indices[axis] = positions(b, index, x.sizes[axis], false);
-  return indices;
+// A result with the shape of the first argument.
+Arg updated(Builder& b, Args a, Value value) {
+  return b.result(value.reshape(a[0].tensor().sizes), a[0].tensor().dtype);
 }
 
-Arg scatter(Builder& b, Args a) {
-  const Tensor& x = a[0];
-  const Tensor& index = a[2];
-  const std::vector<Value> indices = replace_coordinate(b, x, a[1], index);
-  Value updates = a[3].is_tensor() ? b.read(a[3]) : b.checked_scalar(a[3], x.dtype);
-  if (a[3].is_tensor()) {
-    require(updates.dtype() == x.dtype && updates.rank() == x.rank(),
-            "src has another dtype or rank");
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      require(index.sizes[axis] <= updates.size(axis), "the index is larger than src");
-      updates = updates.slice(axis, 0, index.sizes[axis]);
-    }
-  }
-  for (const Arg* source : {&a[2], &a[3]}) {
-    cover_only(!source->is_tensor() || source->tensor().storage != x.storage,
-               "its tensors share memory");
-  }
+Value added(Value target, const std::vector<Value>& places, Value updates) {
+  const ReduceOp op = target.dtype() == DType::Bool ? ReduceOp::Max : ReduceOp::Sum;
+  return target.widen().scatter_reduce(places, updates.widen(), op);
+}
+
+Value reduced(Builder& b, Args a, Value target, const std::vector<Value>& places, Value updates) {
+  const std::string& how = a[4].text;
+  const bool with_target = a[5].flag();
+  const bool sums = how == "sum" || how == "mean";
+  require(sums || how == "prod" || how == "amax" || how == "amin", "the reduction is unknown");
+  cover_only(target.dtype() != DType::Bool, "it has no kernel for bool tensors");
+  cover_only(sums || !needs_gradient(b, a), "its gradient has no kernel");
+  const DType dtype = target.dtype();
+  target = target.widen();
+  updates = updates.widen();
+  // Any one of the updates is a neutral start for an extreme.
+  if (!with_target)
+    target = target.scatter(places, sums || how == "prod" ? target.constant(!sums) : updates);
+  if (how == "prod") return target.scatter_reduce(places, updates, ReduceOp::Product);
+  if (!sums)
+    return target.scatter_reduce(places, updates, how == "amax" ? ReduceOp::Max : ReduceOp::Min);
+  const Value sum = target.scatter_add(places, updates).cast(dtype).widen();
+  if (how == "sum") return sum;
+  const Value start = target.constant(with_target).broadcast_to(target.shape());
+  const Value count = maximum(start.scatter_add(places, target.constant(true)), 1);
+  if (is_floating(dtype)) return sum / count;
+  return sum / count - (binary(BinaryOp::Rem, sum, count) < 0).cast(sum.dtype());
+}
+
+Arg index_add(Builder& b, Args a) {
+  const Slices s(b, a, false);
+  const std::vector<Value> places = s.places(a[0], a[3]);
+  const DType dtype = s.x.dtype();
+  cover_only(is_floating(dtype) || a[4].kind == Arg::Kind::Int, "alpha is not an integer");
+  Value updates = with_an_axis(promoted(b, a[3], dtype));
+  if (!same(a[4].integer, 1))
+    updates = updates * b.checked_scalar(a[4], dtype).cast(updates.dtype());
+  return updated(b, a, added(s.x, places, updates.cast(dtype)));
+}
+
+Arg index_copy(Builder& b, Args a) {
+  require_int64(a[2]);
+  const Slices s(b, a, false);
   b.effects().repeatable = true;
-  return b.result(b.read(x).scatter(indices, updates), x.dtype);
+  return updated(b, a, s.x.scatter(s.places(a[0], a[3]), with_an_axis(b.read(a[3]))));
+}
+
+Arg index_fill(Builder& b, Args a) {
+  const Tensor& input = a[0];
+  require_int64(a[2]);
+  const Slices s(b, a, true);
+  cover_only(a[3].is_scalar() || (a[3].tensor().rank() == 0 && a[3].tensor().dtype == input.dtype),
+             "its value has dimensions or another dtype");
+  const Value none = b.constant(false, DType::Bool).broadcast_to({s.x.size(s.axis)});
+  const Value is_named = none.scatter({s.index}, none.constant(true)).along(s.axis, s.x.rank());
+  const Value filler = a[3].is_tensor() ? b.read(a[3]) : b.checked_scalar(a[3], input.dtype);
+  return b.result(where(is_named, filler, s.x).reshape(input.sizes), input.dtype,
+                  copy_strides(input));
+}
+
+Arg index_reduce(Builder& b, Args a) {
+  require(a[4].text != "sum", "the reduction is unknown");
+  const Slices s(b, a, false);
+  return updated(b, a, reduced(b, a, s.x, s.places(a[0], a[3]), with_an_axis(b.read(a[3]))));
+}
+
+// The places that `gather` reads and `scatter` writes. Arguments: input, dim, index, source.
+struct Elements {
+  Elements(Builder& b, Args a) : x(with_an_axis(b.read(a[0]))) {
+    const int axis = wrap_axis(a[1].integer, x.rank());
+    const Value index = with_an_axis(positions(b, a[2], x.size(axis), false));
+    sizes = index.shape();
+    require(index.rank() == x.rank(), "the index has another number of dimensions");
+    for (int i = 0; i < x.rank(); ++i)
+      require(i == axis || sizes[i] <= x.size(i), "the index is larger than the input");
+    places = coordinates(b.graph(), sizes);
+    places[axis] = index;
+  }
+
+  Value updates(Builder& b, Args a) const {
+    for (const Arg* source : {&a[2], &a[3]})
+      cover_only(!source->is_tensor() || source->tensor().storage != a[0].tensor().storage,
+                 "its tensors share memory");
+    if (a[3].is_scalar()) return b.checked_scalar(a[3], x.dtype());
+    Value source = with_an_axis(b.read(a[3]));
+    require(source.dtype() == x.dtype() && source.rank() == x.rank(),
+            "src has another dtype or rank");
+    cover_only(equal_sizes(sizes, source.shape()) || !needs_gradient(b, {a[3]}),
+               "its backward needs src to have the index's shape");
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      require(sizes[axis] <= source.size(axis), "the index is larger than src");
+      source = source.slice(axis, 0, sizes[axis]);
+    }
+    return source;
+  }
+
+  Value x;
+  Shape sizes;
+  std::vector<Value> places;
+};
+
+Arg gather(Builder& b, Args a) {
+  const Tensor& index = a[2];
+  cover_only(!a[3].flag() || !needs_gradient(b, a), "its gradient is sparse");
+  if (is_empty(index.sizes)) {
+    wrap_axis(a[1].integer, a[0].tensor().rank());
+    return b.result(b.read(a[0]).constant(false).broadcast_to(index.sizes), a[0].tensor().dtype);
+  }
+  const Elements e(b, a);
+  return b.result(e.x.gather(e.places).reshape(index.sizes), e.x.dtype());
+}
+
+using Combine = Value (*)(Builder&, Args, const Elements&);
+
+Lowering scatter(Combine combine) {
+  return [combine](Builder& b, Args a) {
+    if (!is_empty(a[2].tensor().sizes)) return updated(b, a, combine(b, a, Elements(b, a)));
+    wrap_axis(a[1].integer, a[0].tensor().rank());
+    cover_only(a[3].is_scalar() ||
+                   (a[3].tensor().dtype == a[0].tensor().dtype && !needs_gradient(b, {a[3]})),
+               "its index is empty");
+    return updated(b, a, b.read(a[0]));
+  };
+}
+
+Value overwrite(Builder& b, Args a, const Elements& e) {
+  b.effects().repeatable = true;
+  return e.x.scatter(e.places, e.updates(b, a));
+}
+
+Arg take_along_dim(Builder& b, Args a) {
+  const Eager x(b, a[0]);
+  const Eager index(b, a[1]);
+  require_int64(a[1]);
+  if (!a[2].given()) return x.op("view", -1).op("gather", 0, index.op("view", -1));
+  require(x.rank() == index.rank(), "the index has another number of dimensions");
+  cover_only(x.rank() > 0, "the tensor has no dimensions");
+  const int axis = wrap_axis(a[2].integer, x.rank());
+  const auto fitted = [&](const Eager& own, const Eager& other) {
+    Shape sizes = other.tensor().sizes;
+    sizes[axis] = own.size(axis);
+    return own.op("expand", broadcast(sizes, own.tensor().sizes));
+  };
+  const Eager wrapped = x.size(axis) == 0 ? index : index.op("remainder", x.size(axis));
+  return fitted(x, index).op("gather", axis, fitted(wrapped, x));
+}
+
+Value flat_positions(Builder& b, Args a) {
+  require_int64(a[1]);
+  return positions(b, a[1], a[0].tensor().count(), true);
+}
+
+Arg put(Builder& b, Args a) {
+  const Tensor& x = a[0];
+  require(a[2].tensor().dtype == x.dtype && a[2].tensor().count() == a[1].tensor().count(),
+          "the source does not fit the index");
+  const Value index = flat(flat_positions(b, a));
+  const Value target = flat(b.read(x));
+  const Value source = flat(b.read(a[2]));
+  const Value value =
+      a[3].flag() ? added(target, {index}, source) : target.scatter({index}, source);
+  return b.result(value.reshape(x.sizes), x.dtype, copy_strides(x));
+}
+
+Arg masked_scatter(Builder& b, Args a) {
+  const Tensor& x = a[0];
+  require(a[1].tensor().dtype == DType::Bool && a[2].tensor().dtype == x.dtype,
+          "it needs a bool mask and a source of the input's dtype");
+  const Shape sizes = broadcast(x.sizes, a[1].tensor().sizes);
+  const Value mask = flat(b.read(a[1]).broadcast_to(sizes));
+  const Value source = flat(b.read(a[2]));
+  const Value taken = mask.cast(DType::I64).scan(ReduceOp::Sum, 0);
+  b.check(taken <= taken.constant(source.size(0)));
+  const Value value = where(mask, source.gather({taken - 1}), flat(b.read(x).broadcast_to(sizes)));
+  return b.result(value.reshape(sizes), x.dtype);
+}
+
+// A copy of the first argument, with the second written to one of its views.
+Arg with_part(Builder& b, Args a, const std::function<Arg(const Eager&)>& view) {
+  const Tensor& x = a[0];
+  cover_only(is_dense(x.sizes, x.strides), "its input has gaps or repeats in memory");
+  const Eager copy = Eager(b, x).op("clone");
+  const Arg part = view(copy);
+  require(equal_sizes(part.tensor().sizes, a[1].tensor().sizes),
+          "src does not have the view's shape");
+  b.write(part, b.read(a[1]));
+  return copy;
 }
 
 Arg one_hot(Builder& b, Args a) {
@@ -272,24 +277,62 @@ Arg one_hot(Builder& b, Args a) {
 }  // namespace
 
 void add_indexing(OpTable& table) {
-  table.add("__getitem__(Tensor self, Any index)", GradFromFirst, get_item);
-  table.add("__setitem__(Tensor self, Any index, Operand value)", set_item);
   table.add(
       "embedding(Tensor weight, Tensor indices, int padding_idx=-1, "
       "bool scale_grad_by_freq=False, bool sparse=False)",
-      [](Builder& b, Args a) -> Arg {
-        require(a[0].tensor().rank() == 2, "the weight is not a matrix");
-        return b.result(slices_at(b, a[0], 0, a[1]), a[0].tensor().dtype);
-      });
-  table.add("index_select(Tensor input, int dim, Tensor index)", index_select);
-  table.add("gather(Tensor input, int dim, Tensor index, *, bool sparse_grad=False)",
+      KeepsIndices, embedding);
+  table.add("one_hot(Tensor input, int num_classes=-1)", one_hot);
+
+  const std::string along = "(Tensor input, int dim, Tensor index";
+  constexpr unsigned update = InPlace | Out | KeepsIndices;
+  table.add("index_select" + along + ")", Out | KeepsIndices, index_select);
+  table.add("index_add" + along + ", Tensor source, *, Scalar alpha=1)", update, index_add);
+  table.add("index_copy" + along + ", Tensor source)", update, index_copy);
+  table.add("index_fill" + along + ", Operand value)", InPlace | KeepsIndices, index_fill);
+  table.add("index_reduce" + along + ", Tensor source, str reduce, *, bool include_self=True)",
+            update, index_reduce);
+
+  table.add("gather" + along + ", *, bool sparse_grad=False)", Out | KeepsFirst | KeepsIndices,
+            gather);
+  table.add("take_along_dim(Tensor input, Tensor indices, int? dim=None)", Out, take_along_dim);
+  table.add("scatter" + along + ", Tensor src)", update, scatter(overwrite));
+  table.add("scatter" + along + ", Scalar value)", update, scatter(overwrite));
+  table.add("scatter_add" + along + ", Tensor src)", update,
+            scatter([](Builder& b, Args a, const Elements& e) {
+              return added(e.x, e.places, e.updates(b, a));
+            }));
+  table.add("scatter_reduce" + along + ", Tensor src, str reduce, *, bool include_self=True)",
+            update, scatter([](Builder& b, Args a, const Elements& e) {
+              return reduced(b, a, e.x, e.places, e.updates(b, a));
+            }));
+
+  table.add("take(Tensor input, Tensor index)", Out | KeepsFirst | KeepsIndices,
             [](Builder& b, Args a) -> Arg {
-              return b.result(b.read(a[0]).gather(replace_coordinate(b, a[0], a[1], a[2])),
+              return b.result(flat(b.read(a[0])).gather({flat_positions(b, a)}),
                               a[0].tensor().dtype);
             });
-  table.add("scatter(Tensor input, int dim, Tensor index, Tensor src)", InPlace, scatter);
-  table.add("scatter(Tensor input, int dim, Tensor index, Scalar value)", InPlace, scatter);
-  table.add("one_hot(Tensor input, int num_classes=-1)", one_hot);
+  table.add("put(Tensor input, Tensor index, Tensor source, bool accumulate=False)",
+            InPlace | KeepsIndices, put);
+  table.add("masked_scatter(Tensor input, Tensor mask, Tensor source)", InPlace | KeepsIndices,
+            masked_scatter);
+
+  table.add("select_scatter(Tensor input, Tensor src, int dim, int index)", [](Builder& b, Args a) {
+    return with_part(b, a, [&](const Eager& x) { return x.op("select", a[2], a[3]); });
+  });
+  table.add("diagonal_scatter(Tensor input, Tensor src, int offset=0, int dim1=0, int dim2=1)",
+            [](Builder& b, Args a) {
+              return with_part(b, a,
+                               [&](const Eager& x) { return x.op("diagonal", a[2], a[3], a[4]); });
+            });
+  table.add(
+      "slice_scatter(Tensor input, Tensor src, int dim=0, int? start=None, int? end=None, int "
+      "step=1)",
+      [](Builder& b, Args a) {
+        std::vector<Arg> subscript(wrap_axis(a[2].integer, a[0].tensor().rank()),
+                                   {Arg::Kind::Slice, {{}, {}, {}}});
+        subscript.emplace_back(Arg::Kind::Slice, std::vector{a[3], a[4], a[5]});
+        return with_part(b, a, [&](const Eager& x) { return x.op("__getitem__", subscript); });
+      });
 }
 
 }  // namespace vkc::ops

@@ -1,12 +1,10 @@
-#include <limits>
-
+#include "core/ops/eager.h"
 #include "core/ops/elementwise.h"
 #include "core/ops/families.h"
+#include "core/ops/viewing.h"
 
 namespace vkc::ops {
 namespace {
-
-constexpr double infinity = std::numeric_limits<double>::infinity();
 
 // A vector on the left is a row and on the right a column. The result does not keep that axis.
 Value product(Value left, Value right) {
@@ -44,16 +42,19 @@ Lowering plain_product(int left_rank, int right_rank) {
 }
 
 // beta * input + alpha * product. A beta of 0 ignores the input, NaN included.
-Lowering biased_product(int rank) {
+Lowering biased_product(int left_rank, int right_rank) {
   return [=](Builder& b, Args a) -> Arg {
     const DType dtype = a[0].tensor().dtype;
     require(a[1].tensor().dtype == dtype, "the dtypes differ");
-    cover_only(is_floating(dtype), "it has no kernel for integers");
+    cover_only(is_floating(dtype) || (dtype != DType::Bool && a[3].kind == Arg::Kind::Int &&
+                                      a[4].kind == Arg::Kind::Int),
+               "it has no kernel for integers with these scales");
     const auto scaled = [&](Value value, const Arg& scale) {
       return same(scale.integer, 1) ? value : value * b.checked_scalar(scale, value.dtype());
     };
+    const Value product = ranked_product(b, a[1], a[2], left_rank, right_rank);
     cover_only(b.specialize(a[4]) != 0, "alpha is 0");
-    const Value value = scaled(ranked_product(b, a[1], a[2], rank, rank), a[4]);
+    const Value value = scaled(product, a[4]);
     const Value bias = b.read(a[0]).widen().broadcast_to(value.shape());
     return b.result(b.specialize(a[3]) == 0 ? value : value + scaled(bias, a[3]), dtype);
   };
@@ -72,109 +73,128 @@ Arg linear(Builder& b, Args a) {
 }
 
 Arg outer(Builder& b, Args a) {
-  require(a[0].tensor().rank() == 1 && a[1].tensor().rank() == 1, "it needs two vectors");
-  const DType dtype = result_type(b, {a[0], a[1]});
-  const Value value = promoted(b, a[0], dtype).along(0, 2) * promoted(b, a[1], dtype);
-  return b.result(value, dtype);
+  const Eager x(b, a[0]);
+  require(x.rank() == 1 && a[1].tensor().rank() == 1, "it needs two vectors");
+  return x.op("unsqueeze", 1) * a[1];
 }
 
-// Gives each head of the keys or values to `heads / its own count` consecutive query heads.
-Value share_heads(Value x, Sym heads) {
-  require(x.rank() >= 3, "grouped queries need a dimension of heads");
-  const int axis = x.rank() - 3;
-  Shape sizes = x.shape();
-  require(floor_mod(heads, sizes[axis]) == 0, "the key heads do not divide the query heads");
-  Shape grouped = sizes;
-  grouped.insert(grouped.begin() + axis + 1, 1);
-  x = x.reshape(grouped);
-  grouped[axis + 1] = floor_div(heads, sizes[axis]);
-  sizes[axis] = heads;
-  return x.broadcast_to(grouped).reshape(sizes);
+Arg scaled_outer(Builder& b, Args a) {
+  const DType dtype = a[0].tensor().dtype;
+  cover_only(is_floating(dtype) && a[1].tensor().dtype == dtype && a[2].tensor().dtype == dtype,
+             "it has no kernel for integers or mixed dtypes");
+  require(a[3].kind != Arg::Kind::Bool && a[4].kind != Arg::Kind::Bool, "beta or alpha is a bool");
+  const Eager product = Eager(b, a[1]).op("outer", a[2]) * a[4];
+  const Eager bias = Eager(b, a[0]).op("expand", product.tensor().sizes);
+  return b.specialize(a[3]) == 0 ? product : bias * a[3] + product;
 }
 
-// Eager's fused kernel lays the result out like the query. Its general one makes it contiguous.
-bool eager_fuses_attention(Builder& b, Args a) {
-  const Tensor& query = a[0];
-  const int rank = query.rank();
-  for (const Tensor* x : {a[0].pointer, a[1].pointer, a[2].pointer}) {
-    if (x->rank() != rank || (rank != 3 && rank != 4)) return false;
-    if (x->strides.back() != 1 || x->sizes.back() != query.sizes.back()) return false;
-    if (rank == 4 && x->sizes[0] != query.sizes[0]) return false;
-    const Sym heads = x->sizes[rank - 3];
-    if (heads != a[1].tensor().sizes[rank - 3] && x != &query) return false;
-    if (heads != query.sizes[rank - 3] && heads != 1 && !a[7].flag()) return false;
-  }
-  if (a[3].given()) {
-    const Tensor& mask = a[3];
-    if (b.requires_grad(mask) || (mask.rank() != 2 && mask.rank() != rank)) return false;
-  }
-  return b.modes().flash_attention_enabled();
+Arg sum_of_products(Builder& b, Args a) {
+  const Eager left(b, a[1]);
+  const Eager right(b, a[2]);
+  require(left.rank() == 3 && right.rank() == 3 && left.size(0) == right.size(0) &&
+              left.size(2) == right.size(1),
+          "it needs two batches of matrices that fit");
+  return call(b, "addmm",
+              {a[0], left.op("transpose", 0, 1).op("flatten", 1), right.op("flatten", 0, 1)},
+              {{"beta", a[3]}, {"alpha", a[4]}});
 }
 
-Arg attention(Builder& b, Args a) {
-  const Tensor& query = a[0];
-  for (const Tensor* x : {a[0].pointer, a[1].pointer, a[2].pointer}) {
-    require(x->dtype == query.dtype && x->rank() >= 2, "it needs matrices of one dtype");
-    cover_only(!is_empty(x->sizes), "a tensor is empty");
+Arg cross_product(Builder& b, const Tensor& left, const Tensor& right, Sym dim) {
+  require(left.rank() == right.rank() && left.dtype == right.dtype && left.dtype != DType::Bool,
+          "the ranks or dtypes differ");
+  const int axis = existing_axis(left, dim);
+  require(left.sizes[axis] == 3 && right.sizes[axis] == 3,
+          "the vectors do not have three elements");
+  const auto turned = [&](const Tensor& x, int by) {
+    const Value v = b.read(x).widen();
+    return concat({v.slice(axis, by, 3 - by), v.slice(axis, 0, by)}, axis);
+  };
+  return b.result(turned(left, 1) * turned(right, 2) - turned(left, 2) * turned(right, 1),
+                  left.dtype);
+}
+
+Arg kronecker(Builder& b, Args a) {
+  const size_t rank = std::max(a[0].tensor().rank(), a[1].tensor().rank());
+  const auto aligned = [&](const Tensor& x) { return joined(Shape(rank - x.rank(), 1), x.sizes); };
+  const Shape outer = aligned(a[0]);
+  const Shape inner = aligned(a[1]);
+  Shape blocks, within, sizes;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    blocks.insert(blocks.end(), {outer[axis], 1});
+    within.insert(within.end(), {1, inner[axis]});
+    sizes.push_back(outer[axis] * inner[axis]);
   }
-  cover_only(b.specialize(a[4]) == 0, "it draws from PyTorch's random generator");
-  const Value q = b.read_floating(query);
-  Value k = b.read_floating(a[1]);
-  Value v = b.read_floating(a[2]);
-  if (a[7].flag()) {
-    require(q.rank() >= 3, "grouped queries need a dimension of heads");
-    k = share_heads(k, q.size(q.rank() - 3));
-    v = share_heads(v, q.size(q.rank() - 3));
+  return (Eager(b, a[0]).op("view", blocks) * Eager(b, a[1]).op("view", within)).op("view", sizes);
+}
+
+Arg matrix_power(Builder& b, Args a) {
+  Eager square(b, a[0]);
+  require(square.rank() >= 2 && square.size(-1) == square.size(-2), "it needs square matrices");
+  const int64_t exponent = a[1].integer.specialize();
+  cover_only(exponent >= 0, "it has no kernel for inverses");
+  const DType dtype = square.tensor().dtype;
+  if (exponent == 1) return b.result(b.read(a[0]), dtype);
+  if (exponent == 0) {
+    const std::vector<Value> at = coordinates(b.graph(), square.tensor().sizes);
+    return b.result(equal(at.back(), at.end()[-2]).broadcast_to(square.tensor().sizes), dtype);
   }
-  const Value scale =
-      a[6].given() ? b.scalar(a[6], q.dtype()) : rsqrt(q.constant(query.sizes.back()));
-  Value scores = matmul(q, k.transpose_last()) * scale;
-  const int last = scores.rank() - 1;
-  if (a[5].flag()) {
-    require(!a[3].given(), "it takes a mask or is_causal, not both");
-    const Value row = iota(b.graph(), scores.size(last - 1)).along(0, 2);
-    scores = where(iota(b.graph(), scores.size(last)) <= row, scores, -infinity);
-  } else if (a[3].given()) {
-    const Tensor& mask = a[3];
-    require(mask.dtype == DType::Bool || mask.dtype == DType::F32 || mask.dtype == query.dtype,
-            "the mask must be bool, float32 or of the query's dtype");
-    cover_only(mask.rank() >= 2, "its mask is not a matrix");
-    const Value given = b.read(mask).broadcast_to(scores.shape());
-    scores = scores + (mask.dtype == DType::Bool ? where(given, q.constant(false), -infinity)
-                                                 : given.cast(q.dtype()));
+  std::optional<Eager> result;
+  for (int64_t bits = exponent; bits > 0; bits /= 2) {
+    if (bits % 2 == 1) result = result ? result->op("matmul", square) : square;
+    if (bits > 1) square = square.op("matmul", square);
   }
-  // A row with every key masked attends to nothing.
-  const Value peak = scores.reduce(ReduceOp::Max, {last});
-  const Value blind = equal(peak, -infinity);
-  const Value weights = exp(scores - where(blind, 0, peak));
-  const Value value = matmul(weights / where(blind, 1, weights.reduce(ReduceOp::Sum, {last})), v);
-  if (is_contiguous(query.sizes, query.strides) || !eager_fuses_attention(b, a))
-    return b.result(value, query.dtype);
-  return b.result(value, query.dtype, copy_strides(query));
+  return result.value();
 }
 
 }  // namespace
 
 void add_matrix_products(OpTable& table) {
-  table.add("matmul|linalg_matmul(Tensor input, Tensor other)", AutocastLower,
+  table.add("matmul|linalg_matmul(Tensor input, Tensor other)", AutocastLower | Out,
             [](Builder& b, Args a) -> Arg {
               return b.result(product(b.read(a[0]), b.read(a[1])), a[0].tensor().dtype);
             });
-  table.add("dot(Tensor input, Tensor tensor)", plain_product(1, 1));
-  table.add("mv(Tensor input, Tensor vec)", plain_product(2, 1));
-  table.add("mm(Tensor input, Tensor mat2)", AutocastLower, plain_product(2, 2));
-  table.add("bmm(Tensor input, Tensor mat2)", AutocastLower, plain_product(3, 3));
-  table.add("addmm(Tensor input, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1)",
-            AutocastLower, biased_product(2));
-  table.add("baddbmm(Tensor input, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1)",
-            AutocastLower, biased_product(3));
   table.add("linear(Tensor input, Tensor weight, Tensor? bias=None)", AutocastLower, linear);
-  table.add("outer|ger(Tensor input, Tensor vec2)", outer);
-  table.add(
-      "scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, "
-      "Tensor? attn_mask=None, float dropout_p=0.0, bool is_causal=False, *, "
-      "float? scale=None, bool enable_gqa=False)",
-      AutocastLower, attention);
+  constexpr unsigned plain = Out | KeepsFactors;
+  table.add("dot(Tensor input, Tensor tensor)", plain, plain_product(1, 1));
+  table.add("vdot(Tensor input, Tensor other)", plain, plain_product(1, 1));
+  table.add("mv(Tensor input, Tensor vec)", plain, plain_product(2, 1));
+  table.add("mm(Tensor input, Tensor mat2)", plain | AutocastLower, plain_product(2, 2));
+  table.add("bmm(Tensor input, Tensor mat2)", plain | AutocastLower, plain_product(3, 3));
+  table.add("outer|ger(Tensor input, Tensor vec2)", Out, outer);
+
+  constexpr unsigned biased = InPlace | Out | KeepsLaterFactors;
+  const std::string scales = ", *, Scalar beta=1, Scalar alpha=1)";
+  table.add("addmv(Tensor input, Tensor mat, Tensor vec" + scales, biased, biased_product(2, 1));
+  table.add("addmm(Tensor input, Tensor mat1, Tensor mat2" + scales, biased | AutocastLower,
+            biased_product(2, 2));
+  table.add("baddbmm(Tensor input, Tensor batch1, Tensor batch2" + scales, biased | AutocastLower,
+            biased_product(3, 3));
+  table.add("addbmm(Tensor input, Tensor batch1, Tensor batch2" + scales, biased | AutocastLower,
+            sum_of_products);
+  table.add("addr(Tensor input, Tensor vec1, Tensor vec2" + scales, biased, scaled_outer);
+
+  table.add("linalg_cross(Tensor input, Tensor other, *, int dim=-1)", plain,
+            [](Builder& b, Args a) { return cross_product(b, a[0], a[1], a[2].integer); });
+  table.add("cross(Tensor input, Tensor other, int dim)", plain,
+            [](Builder& b, Args a) { return cross_product(b, a[0], a[1], a[2].integer); });
+  table.add("linalg_vecdot(Tensor x, Tensor y, *, int dim=-1)", Out | AutocastLower,
+            [](Builder& b, Args a) {
+              require(
+                  is_floating(a[0].tensor().dtype) && a[1].tensor().dtype == a[0].tensor().dtype,
+                  "it needs floating-point tensors of one dtype");
+              const Eager x(b, a[0]);
+              return x.rank() == 1 && a[1].tensor().rank() == 1 ? x.op("vdot", a[1])
+                                                                : (x * a[1]).op("sum", a[2]);
+            });
+  table.add("kron(Tensor input, Tensor other)", Out, kronecker);
+  table.add("matrix_power|linalg_matrix_power(Tensor input, int n)", Out, matrix_power);
+  table.add("trace(Tensor input)", AutocastFloat, [](Builder& b, Args a) {
+    const Tensor& x = a[0];
+    require(
+        x.rank() == 2 && x.dtype != DType::Bool && x.dtype != DType::F16 && x.dtype != DType::BF16,
+        "it needs a matrix of a dtype that it is defined for");
+    return Eager(b, x).op("diagonal").op("sum");
+  });
 }
 
 }  // namespace vkc::ops

@@ -6,25 +6,27 @@
 namespace vkc::ops {
 namespace {
 
-struct Moments {
-  Value mean;
-  Value variance;
+struct Standardized {
+  Value value;
+  // These pass no gradient.
+  Value mean, variance;
 };
 
-Moments moments(Value x, const std::vector<int>& axes) {
-  const Value center = mean(x, axes);
+// The gradient needs only the result and the scale, and two means.
+Standardized standardize(Builder& b, Value x, const std::vector<int>& axes, const Arg& eps) {
+  const Value center = detach(mean(x, axes));
   const Value deviation = x - center;
-  return {center, mean(deviation * deviation, axes)};
-}
-
-Value standardize(Builder& b, Value x, const Moments& of, const Arg& eps) {
-  return (x - of.mean) * rsqrt(of.variance + b.scalar(eps, x.dtype()));
+  const Value variance = detach(mean(deviation * deviation, axes));
+  const Value scale = rsqrt(variance + b.scalar(eps, x.dtype()));
+  const Value y = detach(deviation * scale);
+  return {with_gradient(y, (x - mean(x, axes) - y * mean(y * x, axes)) * scale), center, variance};
 }
 
 // Parameters share one dtype: the input's, or float32 beside a half-precision input.
 void check_parameters(const Tensor& x, const Shape& sizes,
                       std::initializer_list<const Arg*> parameters) {
-  cover_only(!is_empty(x.sizes), "a tensor is empty");
+  cover_only(x.rank() > 0 && !is_empty({x.sizes.begin() + 1, x.sizes.end()}) && !is_empty(sizes),
+             "a tensor is empty");
   std::optional<DType> shared;
   for (const Arg* parameter : parameters) {
     if (!parameter->given()) continue;
@@ -64,9 +66,8 @@ Arg layer_norm(Builder& b, Args a) {
   const Shape sizes = a[1].integers();
   const std::vector<int> axes = trailing_axes(a[0], sizes);
   check_parameters(a[0], sizes, {&a[2], &a[3]});
-  const Value x = b.read_floating(a[0]);
-  return b.result(affine(b, standardize(b, x, moments(x, axes), a[4]), a[2], a[3], sizes),
-                  a[0].tensor().dtype);
+  const Value standard = standardize(b, b.read_floating(a[0]), axes, a[4]).value;
+  return b.result(affine(b, standard, a[2], a[3], sizes), a[0].tensor().dtype);
 }
 
 Arg rms_norm(Builder& b, Args a) {
@@ -91,54 +92,74 @@ Arg group_norm(Builder& b, Args a) {
   const Sym group_size =
       floor_div(input.sizes[1], groups) * count_along(input.sizes, axis_range(2, input.rank()));
   const Value x = b.read_floating(input).reshape({input.sizes[0], groups, group_size});
-  const Value standard = standardize(b, x, moments(x, {2}), a[4]).reshape(input.sizes);
+  const Value standard = standardize(b, x, {2}, a[4]).value.reshape(input.sizes);
   return in_suggested_format(b, affine(b, standard, a[2], a[3], channels), input);
 }
 
-Arg instance_norm(Builder& b, Args a) {
-  const Tensor& input = a[0];
-  require(a[5].flag(), "a running statistic is missing");
-  cover_only(input.rank() > 2, "its input has no spatial dimension");
-  check_parameters(input, {input.sizes[1]}, {&a[1], &a[2]});
-  const Value x = b.read_floating(input);
-  const Value standard = standardize(b, x, moments(x, axis_range(2, input.rank())), a[7]);
-  return b.result(affine(b, standard, a[1], a[2], per_channel(input)), input.dtype);
-}
-
-Arg batch_norm(Builder& b, Args a) {
+// Arguments: input, weight, bias, running_mean, running_var, whether to use the input's own
+// statistics, momentum, eps. Those are taken over `axes`.
+Value normalize_channels(Builder& b, Args a, const std::vector<int>& axes, bool bumps_version) {
   const Tensor& input = a[0];
   const Shape channels = per_channel(input);
   check_parameters(input, {input.sizes[1]}, {&a[1], &a[2], &a[3], &a[4]});
-  const bool training = a[5].flag();
   const bool tracks = a[3].given();
-  require(tracks == a[4].given() && (training || tracks), "a running statistic is missing");
+  require(tracks == a[4].given() && (a[5].flag() || tracks), "a running statistic is missing");
   for (const Arg* statistic : {&a[3], &a[4]}) {
     cover_only(!tracks || b.grad(*statistic) == Grad::No,
                "a running statistic requires a gradient");
   }
+  cover_only(!tracks || input.sizes[0] != 0, "a tensor is empty");
   const Value x = b.read_floating(input);
   const auto running = [&](const Arg& statistic) {
     return b.read(statistic).widen().reshape(channels);
   };
-  std::vector<int> axes = axis_range(1, input.rank());
-  axes[0] = 0;
-  const Moments of = training ? moments(x, axes) : Moments{running(a[3]), running(a[4])};
-  const Value value = affine(b, standardize(b, x, of, a[7]), a[1], a[2], channels);
-
-  if (training && tracks) {
-    const Value momentum = b.scalar(a[6], x.dtype());
-    const auto update = [&](const Arg& statistic, Value seen) {
-      for (const Arg& other : a) b.allow_for_overlap(statistic, other);
-      const Value blend = seen * momentum + running(statistic) * (1 - momentum);
-      // Eager leaves the version counter alone here.
-      b.write(b.detached(statistic, false), blend.reshape({input.sizes[1]}));
-    };
-    const Sym count = count_along(input.sizes, axes);
-    update(a[3], of.mean);
-    update(a[4], of.variance * x.constant(count) / x.constant(count - 1));
+  if (!a[5].flag()) {
+    const Value scale = rsqrt(running(a[4]) + b.scalar(a[7], x.dtype()));
+    return affine(b, (x - running(a[3])) * scale, a[1], a[2], channels);
   }
+  const Standardized standard = standardize(b, x, axes, a[7]);
+  const Value value = affine(b, standard.value, a[1], a[2], channels);
+  if (!tracks) return value;
+  const Value momentum = b.scalar(a[6], x.dtype());
+  const auto update = [&](const Arg& statistic, Value seen) {
+    for (const Arg& other : a) b.allow_for_overlap(statistic, other);
+    const Value blend = mean(seen, {0}) * momentum + running(statistic) * (1 - momentum);
+    b.write(b.detached(statistic, bumps_version), blend.reshape({input.sizes[1]}));
+  };
+  const Sym count = count_along(input.sizes, axes);
+  update(a[3], standard.mean);
+  update(a[4], standard.variance * x.constant(count) / x.constant(count - 1));
+  return value;
+}
+
+Arg instance_norm(Builder& b, Args a) {
+  const Tensor& input = a[0];
+  cover_only(input.rank() > 2 && !is_empty(input.sizes),
+             "its input is empty or has no spatial dimension");
+  return b.result(normalize_channels(b, a, axis_range(2, input.rank()), true), input.dtype);
+}
+
+Arg batch_norm(Builder& b, Args a) {
+  const Tensor& input = a[0];
+  std::vector<int> axes = axis_range(2, input.rank());
+  axes.insert(axes.begin(), 0);
+  const Value value = normalize_channels(b, a, axes, false);
   if (is_contiguous(input.sizes, input.strides)) return b.result(value, input.dtype);
   return in_suggested_format(b, value, input);
+}
+
+// `g` times the direction of `v`, which has length 1 over all axes but `dim`.
+Arg weight_norm(Builder& b, Args a) {
+  const Tensor& v = a[0];
+  cover_only(v.rank() > 0 && v.dtype == a[1].tensor().dtype && is_contiguous(v.sizes, v.strides),
+             "its weight is unusual in dtype or layout");
+  std::vector<int> axes = axis_range(0, v.rank());
+  if (a[2].integer != -1) axes.erase(axes.begin() + wrap_axis(a[2].integer, v.rank()));
+  const Value x = b.read_floating(v);
+  const Value length = vector_norm(x, 2, axes);
+  cover_only(equal_sizes(a[1].tensor().sizes, length.shape()) || a[2].integer == -1,
+             "g does not have one entry for each slice");
+  return b.result(x * (b.read_floating(a[1]) / length), v.dtype);
 }
 
 }  // namespace
@@ -147,21 +168,22 @@ void add_normalizations(OpTable& table) {
   table.add(
       "layer_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, Tensor? bias=None, "
       "float eps=1e-5, bool cudnn_enable=True)",
-      layer_norm);
+      KeepsFirst | KeepsThird, layer_norm);
   table.add("rms_norm(Tensor input, int[] normalized_shape, Tensor? weight=None, float? eps=None)",
             rms_norm);
   table.add(
       "group_norm(Tensor input, int num_groups, Tensor? weight=None, Tensor? bias=None, "
       "float eps=1e-5, bool cudnn_enabled=True)",
-      group_norm);
+      KeepsThird, group_norm);
   table.add(
       "batch_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, "
       "Tensor? running_var, bool training, float momentum, float eps, bool cudnn_enabled)",
-      batch_norm);
+      KeepsFirst | KeepsSecond, batch_norm);
   table.add(
-      "instance_norm(Tensor input, Tensor? weight, Tensor? bias, None running_mean, "
-      "None running_var, bool use_input_stats, float momentum, float eps, bool cudnn_enabled)",
+      "instance_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, "
+      "Tensor? running_var, bool use_input_stats, float momentum, float eps, bool cudnn_enabled)",
       instance_norm);
+  table.add("_weight_norm(Tensor v, Tensor g, int dim=0)", weight_norm);
 }
 
 }  // namespace vkc::ops

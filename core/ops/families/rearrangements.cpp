@@ -2,58 +2,13 @@
 
 #include <algorithm>
 
-#include "core/ops/elementwise.h"
+#include "core/ops/eager.h"
 #include "core/ops/families.h"
+#include "core/ops/formulas.h"
 #include "core/ops/viewing.h"
 
 namespace vkc::ops {
 namespace {
-
-// Autocast promotes the parts of a join by rules of its own, and refuses the other half precision.
-void require_plain_join(Builder& b, const Tensor& part, DType joint) {
-  const bool is_half = part.dtype == DType::F16 || part.dtype == DType::BF16;
-  if (part.dtype == joint && !is_half) return;
-  const std::optional<DType> lower = b.modes().autocast_type();
-  cover_only(!lower || (part.dtype == joint && joint == lower), "it mixes dtypes under autocast");
-}
-
-const Tensor& concatenate(Builder& b, Args tensors, Sym dim) {
-  require(!tensors.empty(), "there is nothing to join");
-  DType dtype = DType::Bool;
-  MemoryFormat format = suggested_format(tensors[0]);
-  for (const Tensor& x : tensors) {
-    require(x.rank() > 0, "a tensor has no dimensions");
-    dtype = promote(dtype, x.dtype);
-    if (suggested_format(x) != format) format = MemoryFormat::Contiguous;
-  }
-  std::vector<Value> parts;
-  for (const Tensor& x : tensors) {
-    require_plain_join(b, x, dtype);
-    // An empty vector joins with anything.
-    if (x.rank() > 1 || x.sizes[0] != 0) parts.push_back(b.read(x).cast(dtype));
-  }
-  if (parts.empty()) parts.push_back(b.read(tensors[0]).cast(dtype));
-  for (const Value& part : parts)
-    require(part.rank() == parts[0].rank(), "the numbers of dimensions differ");
-  const Value value = concat(parts, wrap_axis(dim, parts[0].rank()));
-  return b.result(value, dtype, format_strides(value.shape(), format));
-}
-
-// As in eager, only a new last axis is added before joining. That decides the result's strides.
-Arg stack(Builder& b, Args a) {
-  require(!a[0].items.empty(), "there is nothing to join");
-  const Tensor& first = a[0].items[0];
-  const int axis = wrap_axis(a[1].integer, first.rank() + 1);
-  std::vector<Arg> parts;
-  for (const Tensor& x : a[0].items) {
-    require(equal_sizes(x.sizes, first.sizes), "the shapes differ");
-    parts.emplace_back(axis < x.rank() ? x : unsqueeze(b, x, axis));
-  }
-  const Tensor& whole = concatenate(b, parts, axis);
-  Shape sizes = first.sizes;
-  sizes.insert(sizes.begin() + axis, std::ssize(parts));
-  return b.result(b.read(whole).reshape(sizes), whole.dtype, view_strides(whole, sizes).value());
-}
 
 Lowering triangle(bool lower) {
   return [lower](Builder& b, Args a) -> Arg {
@@ -80,38 +35,23 @@ Arg flip(Builder& b, Args a) {
   return b.result(value, x.dtype, copy_strides(x));
 }
 
-Value rotated(Value x, int axis, Sym shift) {
+Eager rotated(const Eager& x, int axis, Sym shift) {
   const Sym size = x.size(axis);
   const Sym moved = floor_mod(shift, size);
-  return concat({x.slice(axis, size - moved, moved), x.slice(axis, 0, size - moved)}, axis);
+  return x.op("narrow", axis, size - moved, moved)
+      .joined_to(x.op("narrow", axis, 0, size - moved), axis);
 }
 
 Arg roll(Builder& b, Args a) {
-  const Tensor& x = a[0];
+  Eager x(b, a[0]);
   const Shape shifts = a[1].integers();
   const Shape dims = a[2].integers();
   require(shifts.size() == std::max<size_t>(dims.size(), 1), "shifts and dims differ in length");
-  cover_only(x.rank() > 0 && !is_empty(x.sizes) && suggested_format(x) == MemoryFormat::Contiguous,
-             "its input is empty or has its channels last");
-  require_plain_join(b, x, x.dtype);
-  Value value = b.read(x);
-  if (dims.empty()) value = rotated(value.reshape({x.count()}), 0, shifts[0]);
+  if (is_empty(x.tensor().sizes)) return x.op("clone");
+  if (dims.empty()) return rotated(x.op("ravel"), 0, shifts[0]).op("view", x.tensor().sizes);
   for (size_t i = 0; i < dims.size(); ++i)
-    value = rotated(value, wrap_axis(dims[i], x.rank()), shifts[i]);
-  return b.result(value.reshape(x.sizes), x.dtype);
-}
-
-// `times` copies along `axis`: of the whole axis, or of each element in turn.
-Value repeated(Value x, int axis, Sym times, bool each_element) {
-  require(times >= 0, "the number of repeats is negative");
-  if (same(times, 1)) return x;
-  Shape sizes = x.shape();
-  Shape split = sizes;
-  const auto copies = split.insert(split.begin() + axis + (each_element ? 1 : 0), 1);
-  x = x.reshape(split);
-  *copies = times;
-  sizes[axis] = sizes[axis] * times;
-  return x.broadcast_to(split).reshape(sizes);
+    x = rotated(x, existing_axis(x.tensor(), dims[i]), shifts[i]);
+  return x;
 }
 
 Arg repeat(Builder& b, const Tensor& x, const Shape& times) {
@@ -123,69 +63,107 @@ Arg repeat(Builder& b, const Tensor& x, const Shape& times) {
 
 Arg repeat_interleave(Builder& b, Args a) {
   const Tensor& x = a[0];
-  cover_only(x.rank() > 0, "its input has no dimensions");
+  cover_only(x.rank() > 0 || !a[2].given(), "its input has no dimensions");
   const Value value = a[2].given() ? b.read(x) : b.read(x).reshape({x.count()});
   return b.result(
       repeated(value, a[2].given() ? wrap_axis(a[2].integer, x.rank()) : 0, a[1].integer, true),
       x.dtype);
 }
 
-// The `width` elements that `mode` puts before or after `x` along `axis`.
-Value margin(Value x, int axis, Sym width, bool before, const std::string& mode, Value filler) {
-  const Sym size = x.size(axis);
-  if (mode == "reflect") {
-    require(width < size, "the padding is not smaller than the dimension");
-    return reversed(x, axis, before ? Sym(1) : size - 1 - width, width);
-  }
-  Shape sizes = x.shape();
-  sizes[axis] = width;
-  return (mode == "replicate" ? x.slice(axis, before ? Sym(0) : size - 1, 1) : filler)
-      .broadcast_to(sizes);
+Arg rotate_quarters(Builder& b, Args a) {
+  const Eager x(b, a[0]);
+  const Arg dims = a[2].given() ? a[2] : Arg(Arg::Kind::Tuple, {Sym(0), Sym(1)});
+  require(x.rank() >= 2 && dims.items.size() == 2 && wrap_axes(dims, x.rank()).size() == 2,
+          "it needs two dimensions");
+  const int64_t turns = floor_mod(a[1].integer, 4).specialize();
+  if (turns == 0) return b.result(b.read(a[0]), x.tensor().dtype);
+  if (turns == 2) return x.op("flip", dims);
+  return x.op("flip", std::vector{dims.items[turns == 1 ? 1 : 0]})
+      .op("transpose", dims.items[0], dims.items[1]);
 }
 
-Arg pad(Builder& b, Args a) {
+Lowering shift_spectrum(bool inverse) {
+  return [inverse](Builder& b, Args a) -> Arg {
+    const Tensor& x = a[0];
+    const std::vector<int> axes = wrap_axes(a[1], x.rank());
+    cover_only(!axes.empty() && (!a[1].given() || !a[1].integers().empty()),
+               "it shifts no dimension");
+    Shape shifts;
+    for (const int axis : axes) shifts.push_back(floor_div(x.sizes[axis] + (inverse ? 1 : 0), 2));
+    return Eager(b, x).op("roll", shifts, axes);
+  };
+}
+
+// Splits the last three axes into `parts`, reorders those, and joins them into `sizes`.
+Arg shuffle(Builder& b, const Tensor& x, const Shape& parts, std::vector<int> order,
+            const Shape& sizes) {
+  const Shape leading(x.sizes.begin(), x.sizes.end() - 3);
+  for (int& axis : order) ++axis;
+  order.insert(order.begin(), 0);
+  const Value value = b.read(x)
+                          .reshape(joined({element_count(leading)}, parts))
+                          .permute(order)
+                          .reshape(joined(leading, sizes));
+  return b.result(value, x.dtype, format_strides(value.shape(), suggested_format(x)));
+}
+
+Arg pixel_shuffle(Builder& b, Args a) {
   const Tensor& x = a[0];
-  const Shape widths = a[1].integers();
-  const int count = static_cast<int>(widths.size()) / 2;
-  const std::string& mode = a[2].text;
-  require(widths.size() % 2 == 0 && count <= x.rank(), "the padding has the wrong length");
-  if (mode != "constant") {
-    const bool usual = count >= 1 && count <= 2 &&
-                       (x.rank() == count + 1 || x.rank() == count + 2) &&
-                       std::ranges::all_of(widths, [](Sym width) { return width >= 0; });
-    cover_only((mode == "reflect" || mode == "replicate") && usual && !a[3].given() &&
-                   !is_empty(x.sizes) && is_floating(x.dtype) && !b.modes().autocast_type(),
-               "it has no kernel for this mode");
-  }
-  const Value filler = b.checked_scalar(a[3].given() ? a[3] : Arg(Sym(0)), x.dtype);
-  Value value = b.read(x);
-  bool grows = mode != "constant";
-  for (int i = 0; i < count; ++i) {
-    const int axis = x.rank() - 1 - i;
-    const Sym front = widths[2 * static_cast<size_t>(i)];
-    const Sym back = widths[2 * static_cast<size_t>(i) + 1];
-    const Sym start = front < 0 ? -front : Sym(0);
-    const Sym kept = x.sizes[axis] - start + (back < 0 ? back : Sym(0));
-    require(kept >= 0, "the padding removes more than there is");
-    value = value.slice(axis, start, kept);
-    std::vector<Value> parts{value};
-    if (front > 0) parts.insert(parts.begin(), margin(value, axis, front, true, mode, filler));
-    if (back > 0) parts.push_back(margin(value, axis, back, false, mode, filler));
-    grows = grows || parts.size() > 1;
-    value = concat(parts, axis);
-  }
-  if (grows) return b.result(value, x.dtype, format_strides(value.shape(), suggested_format(x)));
-  return b.result(value, x.dtype, copy_strides({.sizes = value.shape(), .strides = x.strides}));
+  const Sym r = a[1].integer;
+  require(x.rank() >= 3 && r > 0 && floor_mod(x.sizes.end()[-3], r * r) == 0,
+          "the factor's square does not divide the channels");
+  const Sym channels = floor_div(x.sizes.end()[-3], r * r);
+  const Sym height = x.sizes.end()[-2];
+  const Sym width = x.sizes.back();
+  return shuffle(b, x, {channels, r, r, height, width}, {0, 3, 1, 4, 2},
+                 {channels, height * r, width * r});
+}
+
+Arg pixel_unshuffle(Builder& b, Args a) {
+  const Tensor& x = a[0];
+  const Sym r = a[1].integer;
+  require(x.rank() >= 3 && r > 0 && floor_mod(x.sizes.end()[-2], r) == 0 &&
+              floor_mod(x.sizes.back(), r) == 0,
+          "the factor does not divide the height and width");
+  cover_only(!is_empty(x.sizes), "a tensor is empty");
+  const Sym channels = x.sizes.end()[-3];
+  const Sym height = floor_div(x.sizes.end()[-2], r);
+  const Sym width = floor_div(x.sizes.back(), r);
+  return shuffle(b, x, {channels, height, r, width, r}, {0, 2, 4, 1, 3},
+                 {channels * r * r, height, width});
+}
+
+Arg channel_shuffle(Builder& b, Args a) {
+  const Tensor& x = a[0];
+  const Sym groups = a[1].integer;
+  require(x.rank() > 2 && groups > 0 && floor_mod(x.sizes[1], groups) == 0,
+          "the groups do not divide the channels");
+  cover_only(!is_empty(x.sizes), "a tensor is empty");
+  const Shape parts{x.sizes[0], groups, floor_div(x.sizes[1], groups),
+                    count_along(x.sizes, axis_range(2, x.rank()))};
+  return b.result(b.read(x).reshape(parts).permute({0, 2, 1, 3}).reshape(x.sizes), x.dtype,
+                  format_strides(x.sizes, suggested_format(x)));
+}
+
+Arg embed_diagonal(Builder& b, Args a) {
+  const Tensor& x = a[0];
+  require(x.rank() > 0, "the tensor has no dimensions");
+  const Sym offset = a[1].integer;
+  const Sym size = x.sizes.back() + (offset < 0 ? -offset : offset);
+  const std::vector<Value> at = coordinates(b.graph(), {size, size});
+  const Value by_column =
+      padded(b.read(x), x.rank() - 1, max(offset, 0), max(-offset, 0), b.constant(false, x.dtype));
+  const Value row = by_column.reshape(joined({x.sizes.begin(), x.sizes.end() - 1}, {1, size}));
+  const Eager matrices(
+      b, b.result(where(equal(at[1] - at[0], at[0].constant(offset)), row, 0), x.dtype));
+  return matrices.op("movedim", Shape{-2, -1}, std::vector{a[2], a[3]}).op("contiguous");
 }
 
 }  // namespace
 
 void add_rearrangements(OpTable& table) {
-  table.add("cat|concat|concatenate(Tensor[] tensors, int dim=0)",
-            [](Builder& b, Args a) -> Arg { return concatenate(b, a[0].items, a[1].integer); });
-  table.add("stack(Tensor[] tensors, int dim=0)", stack);
-  table.add("tril(Tensor input, int diagonal=0)", InPlace, triangle(true));
-  table.add("triu(Tensor input, int diagonal=0)", InPlace, triangle(false));
+  table.add("tril(Tensor input, int diagonal=0)", InPlace | Out, triangle(true));
+  table.add("triu(Tensor input, int diagonal=0)", InPlace | Out, triangle(false));
   table.add("flip(Tensor input, int[] dims)", flip);
   table.add("roll(Tensor input, int[1] shifts, int[1] dims=[])", roll);
   table.add("repeat(Tensor self, int[] repeats)",
@@ -195,7 +173,29 @@ void add_rearrangements(OpTable& table) {
     return repeat(b, a[0], joined(Shape(std::max<int64_t>(missing, 0), 1), a[1].integers()));
   });
   table.add("repeat_interleave(Tensor input, int repeats, int? dim=None)", repeat_interleave);
-  table.add("pad(Tensor input, int[] pad, str mode='constant', float? value=None)", pad);
+  table.add("fliplr(Tensor input)", [](Builder& b, Args a) {
+    require(a[0].tensor().rank() >= 2, "it needs a matrix");
+    return Eager(b, a[0]).op("flip", Shape{1});
+  });
+  table.add("flipud(Tensor input)", [](Builder& b, Args a) {
+    require(a[0].tensor().rank() >= 1, "the tensor has no dimensions");
+    return Eager(b, a[0]).op("flip", Shape{0});
+  });
+  table.add("rot90(Tensor input, int k=1, int[]? dims=None)", rotate_quarters);
+  table.add("fft_fftshift(Tensor input, int[1]? dim=None)", shift_spectrum(false));
+  table.add("fft_ifftshift(Tensor input, int[1]? dim=None)", shift_spectrum(true));
+  table.add("pixel_shuffle(Tensor input, int upscale_factor)", pixel_shuffle);
+  table.add("pixel_unshuffle(Tensor input, int downscale_factor)", pixel_unshuffle);
+  table.add("channel_shuffle(Tensor input, int groups)", channel_shuffle);
+
+  table.add("diag_embed(Tensor input, int offset=0, int dim1=-2, int dim2=-1)", embed_diagonal);
+  table.add("diagflat(Tensor input, int offset=0)",
+            [](Builder& b, Args a) { return Eager(b, a[0]).op("ravel").op("diag_embed", a[1]); });
+  table.add("diag(Tensor input, int diagonal=0)", Out, [](Builder& b, Args a) {
+    const Eager x(b, a[0]);
+    require(x.rank() == 1 || x.rank() == 2, "it needs a vector or a matrix");
+    return x.op(x.rank() == 1 ? "diag_embed" : "diagonal_copy", a[1]);
+  });
 }
 
 }  // namespace vkc::ops

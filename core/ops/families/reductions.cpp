@@ -1,27 +1,13 @@
 #include <cmath>
 
+#include "core/ops/eager.h"
 #include "core/ops/elementwise.h"
 #include "core/ops/families.h"
 #include "core/ops/formulas.h"
+#include "core/ops/reduction.h"
 
 namespace vkc::ops {
 namespace {
-
-// The axes that one call reduces, and whether its result keeps them.
-struct Reduction {
-  Reduction(const Tensor& input, const Arg& dim, const Arg& keepdim)
-      : input(&input), axes(wrap_axes(dim, input.rank())), keeps_axes(keepdim.flag()) {}
-
-  Sym count() const { return count_along(input->sizes, axes); }
-  void require_elements() const { require(count() != 0, "it reduces over no elements"); }
-  const Tensor& result(Builder& b, Value value, DType dtype) const {
-    return b.result(keeps_axes ? value : value.reshape(without_axes(input->sizes, axes)), dtype);
-  }
-
-  const Tensor* input;
-  std::vector<int> axes;
-  bool keeps_axes;
-};
 
 using Reducer = std::function<Arg(Builder&, const Reduction&, const Arg& dtype)>;
 
@@ -33,7 +19,7 @@ void add_reduction(OpTable& table, const std::string& name, const std::string& d
   };
   table.add(name + "(Tensor input" + options + ")", traits,
             [=](Builder& b, Args a) { return reducer(b, {a[0], {}, {}}, dtype(a)); });
-  table.add(name + "(Tensor input, " + dim + ", bool keepdim=False" + options + ")", traits,
+  table.add(name + "(Tensor input, " + dim + ", bool keepdim=False" + options + ")", traits | Out,
             [=](Builder& b, Args a) { return reducer(b, {a[0], a[1], a[2]}, dtype(a)); });
 }
 
@@ -44,6 +30,38 @@ Reducer accumulate(ReduceOp op) {
     cover_only(dtype != DType::Bool, "it has no kernel for a bool result");
     return r.result(b, promoted(b, *r.input, dtype).reduce(op, r.axes), dtype);
   };
+}
+
+Arg sum_of_numbers(Builder& b, Args a) {
+  const Reduction r(a[0], a[1], a[2]);
+  if (!is_floating(r.input->dtype)) return accumulate(ReduceOp::Sum)(b, r, a[3]);
+  const DType dtype = a[3].dtype_or(r.input->dtype);
+  cover_only(is_floating(dtype), "it has no kernel for an integer result");
+  const Value x = promoted(b, a[0], dtype);
+  return r.result(b, sum(where(is_nan(x), 0, x), r.axes), dtype);
+}
+
+Arg mean_of_numbers(Builder& b, Args a) {
+  const Eager x(b, a[0]);
+  require(is_floating(x.tensor().dtype) && is_floating(a[3].dtype_or(DType::F32)),
+          "it needs a floating-point dtype");
+  const Eager count = x.op("isnan").op("logical_not").op("sum", a[1], a[2]);
+  return Eager(b, call(b, "nansum", {a[0], a[1], a[2]}, {{"dtype", a[3]}})) / count;
+}
+
+Arg sum_to_size(Builder& b, Args a) {
+  const Tensor& x = a[0];
+  const Shape sizes = a[1].integers();
+  const int added = x.rank() - static_cast<int>(sizes.size());
+  require(added >= 0, "there are more sizes than dimensions");
+  if (sizes.empty()) return call(b, "sum", {x});
+  std::vector<int> axes = axis_range(0, added);
+  for (int axis = added; axis < x.rank(); ++axis) {
+    if (sizes[axis - added] == x.sizes[axis]) continue;
+    require(sizes[axis - added] == 1, "the sizes cannot be expanded to the tensor's");
+    axes.push_back(axis);
+  }
+  return axes.empty() ? Arg(x) : Eager(b, x).op("sum", axes, true).op("view", sizes);
 }
 
 Arg average(Builder& b, const Reduction& r, const Arg& requested) {
@@ -59,16 +77,27 @@ const Tensor& extreme(Builder& b, const Reduction& r, ReduceOp op) {
   return r.result(b, value, finds_position ? DType::I64 : r.input->dtype);
 }
 
+Arg extreme_and_position(Builder& b, const Reduction& r, ReduceOp op, ReduceOp position_op) {
+  r.require_elements();
+  const Value x = promoted(b, *r.input, r.input->dtype);
+  const Value position = x.reduce(position_op, r.axes);
+  const Value value =
+      r.axes.empty() ? x : selected_at(x.reduce(op, r.axes), x, r.axes[0], position);
+  return Arg::named_tuple(op == ReduceOp::Max ? "max" : "min",
+                          {r.result(b, value, r.input->dtype), r.result(b, position, DType::I64)});
+}
+
 void add_extremes(OpTable& table, const std::string& name, ReduceOp value, ReduceOp position) {
-  table.add(name + "(Tensor input)",
+  table.add(name + "(Tensor input)", Out | KeepsFirst | KeepsResult,
             [=](Builder& b, Args a) -> Arg { return extreme(b, {a[0], {}, {}}, value); });
-  table.add(name + "(Tensor input, int dim, bool keepdim=False)", [=](Builder& b, Args a) {
-    const Reduction r(a[0], a[1], a[2]);
-    return Arg::named_tuple(name, {extreme(b, r, value), extreme(b, r, position)});
-  });
+  table.add(name + "(Tensor input, int dim, bool keepdim=False)", KeepsIndices,
+            [=](Builder& b, Args a) {
+              return extreme_and_position(b, {a[0], a[1], a[2]}, value, position);
+            });
   table.add("a" + name + "(Tensor input, int[1] dim=[], bool keepdim=False)",
+            Out | KeepsFirst | KeepsResult,
             [=](Builder& b, Args a) -> Arg { return extreme(b, {a[0], a[1], a[2]}, value); });
-  table.add("arg" + name + "(Tensor input, int? dim=None, bool keepdim=False)",
+  table.add("arg" + name + "(Tensor input, int? dim=None, bool keepdim=False)", Out,
             [=](Builder& b, Args a) -> Arg {
               require(a[0].tensor().dtype != DType::Bool, "it is not defined for bool tensors");
               return extreme(b, {a[0], a[1], a[2]}, position);
@@ -76,7 +105,7 @@ void add_extremes(OpTable& table, const std::string& name, ReduceOp value, Reduc
 }
 
 void add_quantifier(OpTable& table, const std::string& name, ReduceOp op) {
-  table.add(name + "(Tensor input, int[1]? dim=None, bool keepdim=False)",
+  table.add(name + "(Tensor input, int[1]? dim=None, bool keepdim=False)", Out,
             [op](Builder& b, Args a) -> Arg {
               const Tensor& x = a[0];
               Reduction r(x, a[1], a[2]);
@@ -96,43 +125,43 @@ Arg spread(Builder& b, const Reduction& r, const Arg& correction, bool takes_roo
   require(r.count() > 0 && std::abs(lost) < 0x1p62 &&
               r.count() > static_cast<int64_t>(std::floor(lost)),
           "it warns that there are no degrees of freedom");
-  const Value deviation = x - mean(x, r.axes);
+  // The deviations add up to 0, so the mean has no part in the gradient.
+  const Value deviation = x - detach(mean(x, r.axes));
   const Value variance =
       (deviation * deviation).reduce(ReduceOp::Sum, r.axes) / (x.constant(r.count()) - lost);
-  return r.result(b, takes_root ? sqrt(variance) : variance, r.input->dtype);
+  if (!takes_root) return r.result(b, variance, r.input->dtype);
+  const Value root = sqrt(variance);
+  return r.result(b, with_slope(root, variance, where(equal(root, 0), 0, 0.5 / root)),
+                  r.input->dtype);
 }
 
-void add_spread(OpTable& table, const std::string& name, bool takes_root) {
-  const auto along_dim = [=](Builder& b, Args a) {
-    return spread(b, {a[0], a[1], a[3]}, a[2], takes_root);
+void add_spread(OpTable& table, const std::string& name, bool takes_root, bool with_mean) {
+  const auto lower = [=](Builder& b, const Reduction& r, const Arg& correction) {
+    const Arg result = spread(b, r, correction, takes_root);
+    return with_mean ? Arg(Arg::Kind::Tuple, {result, average(b, r, {})}) : result;
   };
+  const auto along_dim = [=](Builder& b, Args a) { return lower(b, {a[0], a[1], a[3]}, a[2]); };
+  const unsigned keeps = KeepsFirst | (takes_root && !with_mean ? KeepsResult : Plain);
+  const unsigned traits = keeps | (with_mean ? Plain : Out);
   table.add(
       name + "(Tensor input, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False)",
-      along_dim);
-  table.add(name + "(Tensor input, int[1]? dim, bool unbiased=True, bool keepdim=False)",
+      traits, along_dim);
+  table.add(name + "(Tensor input, int[1]? dim, bool unbiased=True, bool keepdim=False)", traits,
             along_dim);
-  table.add(name + "(Tensor input, bool unbiased)",
-            [=](Builder& b, Args a) { return spread(b, {a[0], {}, {}}, a[1], takes_root); });
+  table.add(name + "(Tensor input, bool unbiased)", keeps,
+            [=](Builder& b, Args a) { return lower(b, {a[0], {}, {}}, a[1]); });
 }
 
 Arg logsumexp(Builder& b, Args a) {
   const Reduction r(a[0], a[1], a[2]);
-  cover_only(!a[1].integers().empty() && !is_empty(r.input->sizes), "it reduces over nothing");
+  cover_only((!a[1].integers().empty() || r.input->rank() == 0) && !is_empty(r.input->sizes),
+             "it reduces over nothing");
   const DType dtype = floating(b, r.input->dtype);
   const Value x = promoted(b, a[0], dtype);
   const Value peak = x.reduce(ReduceOp::Max, r.axes);
   const Value shift = where(equal(abs(peak), infinity), 0, peak);
-  return r.result(b, log(exp(x - shift).reduce(ReduceOp::Sum, r.axes)) + shift, dtype);
-}
-
-Arg norm(Builder& b, Args a) {
-  const Reduction r(a[0], a[2], a[3]);
-  const DType dtype = a[4].dtype_or(r.input->dtype);
-  require(is_floating(r.input->dtype) && promote(r.input->dtype, dtype) == dtype,
-          "it needs a floating-point tensor, and a dtype at least as wide");
-  cover_only(!is_empty(r.input->sizes), "it reduces over nothing");
-  const double order = a[1].given() ? b.specialize(a[1]) : 2;
-  return r.result(b, vector_norm(promoted(b, a[0], dtype), order, r.axes), dtype);
+  const Value value = log(sum(exp(x - shift), r.axes)) + shift;
+  return r.result(b, with_gradient(value, sum(x * detach(exp(x - value)), r.axes)), dtype);
 }
 
 }  // namespace
@@ -140,31 +169,34 @@ Arg norm(Builder& b, Args a) {
 void add_reductions(OpTable& table) {
   const std::string dtype = ", *, DType? dtype=None";
   add_reduction(table, "sum", "int[1]? dim", dtype, Plain, accumulate(ReduceOp::Sum));
-  add_reduction(table, "prod", "int dim", dtype, AutocastFloat, accumulate(ReduceOp::Product));
+  add_reduction(table, "prod", "int dim", dtype, AutocastFloat | KeepsFirst | KeepsResult,
+                accumulate(ReduceOp::Product));
   add_reduction(table, "mean", "int[1]? dim", dtype, Plain, average);
   add_extremes(table, "max", ReduceOp::Max, ReduceOp::ArgMax);
   add_extremes(table, "min", ReduceOp::Min, ReduceOp::ArgMin);
   add_quantifier(table, "any", ReduceOp::Max);
   add_quantifier(table, "all", ReduceOp::Min);
-  add_spread(table, "var", false);
-  add_spread(table, "std", true);
+  table.add("aminmax(Tensor input, *, int? dim=None, bool keepdim=False)", KeepsFirst | KeepsResult,
+            [](Builder& b, Args a) {
+              const Reduction r(a[0], a[1], a[2]);
+              return Arg::named_tuple("aminmax",
+                                      {extreme(b, r, ReduceOp::Min), extreme(b, r, ReduceOp::Max)});
+            });
+  add_spread(table, "var", false, false);
+  add_spread(table, "std", true, false);
+  add_spread(table, "var_mean", false, true);
+  add_spread(table, "std_mean", true, true);
+  const std::string any_axes = "(Tensor input, int[1]? dim=None, bool keepdim=False" + dtype + ")";
+  table.add("nansum" + any_axes, Out | KeepsFirst, sum_of_numbers);
+  table.add("nanmean" + any_axes, Out, mean_of_numbers);
+  table.add("sum_to_size(Tensor self, int[] size)", sum_to_size);
   table.add("count_nonzero(Tensor input, int[1]? dim=None)", [](Builder& b, Args a) -> Arg {
     const Reduction r(a[0], a[1], {});
     return r.result(b, b.operand(a[0], DType::Bool).cast(DType::I64).reduce(ReduceOp::Sum, r.axes),
                     DType::I64);
   });
-  table.add("logsumexp|special_logsumexp(Tensor input, int[1] dim, bool keepdim=False)", logsumexp);
-  table.add("linalg_vector_norm(Tensor x, float ord=2, int[1]? dim=None, bool keepdim=False" +
-                dtype + ")",
-            Out, norm);
-  table.add("linalg_norm(Tensor input, float? ord=None, int[1]? dim=None, bool keepdim=False" +
-                dtype + ")",
-            [](Builder& b, Args a) {
-              const size_t axes = a[2].given() ? a[2].integers().size() : a[0].tensor().rank();
-              const bool is_vector = axes == 1 || (!a[1].given() && (axes == 2 || !a[2].given()));
-              cover_only(is_vector, "it has no kernel for matrix norms");
-              return norm(b, a);
-            });
+  table.add("logsumexp|special_logsumexp(Tensor input, int[1] dim, bool keepdim=False)",
+            Out | KeepsFirst | KeepsResult, logsumexp);
 }
 
 }  // namespace vkc::ops

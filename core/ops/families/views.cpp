@@ -101,50 +101,6 @@ Arg squeeze_axes(Builder& b, const Tensor& x, std::vector<int> axes) {
   return squeeze(b, x, axes);
 }
 
-int existing_axis(const Tensor& x, const Arg& dim) {
-  require(x.rank() > 0, "the tensor has no dimensions");
-  return wrap_axis(dim.integer, x.rank());
-}
-
-Arg split_into(Builder& b, const Tensor& x, int axis, const Shape& lengths) {
-  Arg parts(Arg::Kind::Tuple);
-  Sym start = 0;
-  for (const Sym length : lengths) {
-    require(length >= 0 && start + length <= x.sizes[axis],
-            "the sizes do not add up to the dimension");
-    parts.items.emplace_back(narrow(b, x, axis, start, length));
-    start = start + length;
-  }
-  require(start == x.sizes[axis], "the sizes do not add up to the dimension");
-  return parts;
-}
-
-Arg split_evenly(Builder& b, const Tensor& x, int axis, Sym length) {
-  const Sym size = x.sizes[axis];
-  require(length > 0 || (length == 0 && size == 0), "split_size must be positive");
-  Shape lengths(size == 0 ? 1 : ceil_div(size, length).specialize(), length);
-  lengths.back() = size - length * (std::ssize(lengths) - 1);
-  return split_into(b, x, axis, lengths);
-}
-
-Arg chunk(Builder& b, Args a) {
-  const Tensor& x = a[0];
-  const int axis = existing_axis(x, a[2]);
-  const int64_t count = a[1].integer.specialize();
-  require(count > 0, "chunks must be positive");
-  if (x.sizes[axis] == 0) return split_into(b, x, axis, Shape(count, 0));
-  return split_evenly(b, x, axis, ceil_div(x.sizes[axis], count));
-}
-
-Arg unbind(Builder& b, Args a) {
-  const Tensor& x = a[0];
-  const int axis = existing_axis(x, a[1]);
-  Arg parts(Arg::Kind::Tuple);
-  const int64_t count = x.sizes[axis].specialize();
-  for (int64_t i = 0; i < count; ++i) parts.items.emplace_back(select(b, x, axis, i));
-  return parts;
-}
-
 Arg broadcast_tensors(Builder& b, Args a) {
   Shape sizes;
   for (const Tensor& x : a[0].items) sizes = broadcast(sizes, x.sizes);
@@ -155,20 +111,86 @@ Arg broadcast_tensors(Builder& b, Args a) {
 }
 
 Arg meshgrid(Builder& b, Args a) {
-  cover_only(a[1].text == "ij" && !a[0].items.empty(), "its indexing is not 'ij'");
+  require((a[1].text == "ij" || a[1].text == "xy") && !a[0].items.empty(),
+          "it needs tensors, and 'ij' or 'xy'");
+  const auto reorder = [&](std::vector<Arg>& items) {
+    if (a[1].text == "xy" && items.size() > 1) std::swap(items[0], items[1]);
+  };
+  std::vector<Arg> vectors = a[0].items;
+  reorder(vectors);
   Shape sizes;
-  for (const Tensor& x : a[0].items) {
+  for (const Tensor& x : vectors) {
     require(x.rank() <= 1 && x.dtype == a[0].items[0].tensor().dtype,
             "it needs vectors of one dtype");
     sizes.push_back(x.count());
   }
   Arg grids(Arg::Kind::Tuple);
-  for (const Tensor& x : a[0].items) {
+  for (const Tensor& x : vectors) {
     Shape along(sizes.size(), 1);
     along[grids.items.size()] = x.count();
     grids.items.emplace_back(expand(b, view(b, x, along), sizes));
   }
+  reorder(grids.items);
   return grids;
+}
+
+// Every n+1st element of the square that holds the diagonal. Only the last view's strides are used.
+Arg diagonal(Builder& b, Args a) {
+  const Tensor& x = a[0];
+  const int rows = wrap_axis(a[2].integer, x.rank());
+  const int columns = wrap_axis(a[3].integer, x.rank());
+  require(rows != columns, "the two dimensions are the same");
+  const Sym top = a[1].integer < 0 ? -a[1].integer : Sym(0);
+  const Sym left = a[1].integer + top;
+  const int64_t length = max(min(x.sizes[rows] - top, x.sizes[columns] - left), 0).specialize();
+  const Tensor& band = narrow(b, x, rows, length == 0 ? 0 : top, length);
+  const Tensor& square = narrow(b, band, columns, length == 0 ? 0 : left, length);
+  std::vector<int> order = axis_range(0, x.rank());
+  std::erase_if(order, [&](int axis) { return axis == rows || axis == columns; });
+  order.insert(order.end(), {rows, columns});
+  Layout layout{
+      joined(without_axes(x.sizes, {rows, columns}), {length * length}),
+      joined(without_axes(x.strides, {rows, columns}), {x.strides[rows] + x.strides[columns]})};
+  const Tensor& flat = b.view(permute(b, square, order), {}, layout);
+  layout.sizes.back() = length;
+  return b.view(flat, {.kind = ViewStep::Kind::Slice, .axis = x.rank() - 2, .step = length + 1},
+                layout);
+}
+
+Arg unfold(Builder& b, Args a) {
+  const Tensor& x = a[0].tensor().rank() == 0 ? unsqueeze(b, a[0], 0) : a[0].tensor();
+  const int axis = wrap_axis(a[1].integer, x.rank());
+  const Sym width = a[2].integer;
+  const Sym step = a[3].integer;
+  require(width >= 0 && width <= x.sizes[axis] && step > 0,
+          "the window or the step is out of range");
+  if (a[0].tensor().rank() == 0) return narrow(b, x, 0, 0, width);
+  const Sym count = floor_div(x.sizes[axis] - width, step) + 1;
+  const std::vector<Value> at = coordinates(b.graph(), {count, width});
+  Layout layout{x.sizes, x.strides};
+  layout.sizes[axis] = count * width;
+  const NodeId position = (at[0] * at[0].constant(step) + at[1]).id();
+  const Tensor& picked =
+      b.view(x, {.kind = ViewStep::Kind::Pick, .axis = axis, .position = position}, layout);
+  layout.sizes[axis] = width;
+  layout.sizes.insert(layout.sizes.begin() + axis, count);
+  layout.strides.insert(layout.strides.begin() + axis, x.strides[axis] * step);
+  return call(b, "movedim", {b.view(picked, {}, layout), Sym(axis + 1), Sym(-1)});
+}
+
+void add_at_least(OpTable& table, int rank) {
+  const auto lower = [rank](Builder& b, const Tensor& given) -> Arg {
+    const Tensor* x = &given;
+    while (x->rank() < rank) x = &unsqueeze(b, *x, x->rank() == 2 ? 2 : 0);
+    return *x;
+  };
+  const std::string name = "atleast_" + std::to_string(rank) + "d";
+  table.add(name + "(Tensor input)", [=](Builder& b, Args a) { return lower(b, a[0]); });
+  table.add(name + "(Tensor[] tensors)", [=](Builder& b, Args a) {
+    Arg results(Arg::Kind::Tuple);
+    for (const Tensor& x : a[0].items) results.items.push_back(lower(b, x));
+    return results;
+  });
 }
 
 }  // namespace
@@ -193,7 +215,7 @@ void add_views(OpTable& table) {
             [](Builder& b, Args a) -> Arg { return expand(b, a[0], a[1].integers()); });
   table.add("broadcast_to(Tensor input, int[] size)",
             [](Builder& b, Args a) -> Arg { return expand(b, a[0], a[1].integers()); });
-  table.add("expand_as(Tensor self, Tensor other)",
+  table.add("expand_as(Tensor self, Tensor other)", GradFromFirst,
             [](Builder& b, Args a) -> Arg { return expand(b, a[0], a[1].tensor().sizes); });
   table.add("broadcast_tensors(Tensor[] tensors)", broadcast_tensors);
   table.add("meshgrid(Tensor[] tensors, *, str indexing)", meshgrid);
@@ -222,7 +244,11 @@ void add_views(OpTable& table) {
             "it warns unless the tensor is a matrix");
     return transpose(b, a[0], 0, -1);
   });
-  table.add("Tensor.mT(Tensor self)",
+  table.add("Tensor.H(Tensor self)", [](Builder& b, Args a) -> Arg {
+    require(a[0].tensor().rank() == 2, "it raises or warns unless the tensor is a matrix");
+    return transpose(b, a[0], 0, 1);
+  });
+  table.add("Tensor.mT|Tensor.mH|adjoint(Tensor input)",
             [](Builder& b, Args a) -> Arg { return transpose(b, a[0], -2, -1); });
   table.add("permute(Tensor input, int[] dims)", [](Builder& b, Args a) -> Arg {
     require(std::ssize(a[1].items) == a[0].tensor().rank(),
@@ -242,21 +268,17 @@ void add_views(OpTable& table) {
             "the range is outside the dimension");
     return narrow(b, a[0], axis, start, a[3].integer);
   });
-  table.add("split(Tensor input, int split_size, int dim=0)", [](Builder& b, Args a) {
-    return split_evenly(b, a[0], existing_axis(a[0], a[2]), a[1].integer);
-  });
-  table.add("split|split_with_sizes(Tensor input, int[] split_sizes, int dim=0)",
-            [](Builder& b, Args a) {
-              return split_into(b, a[0], existing_axis(a[0], a[2]), a[1].integers());
-            });
-  table.add("chunk(Tensor input, int chunks, int dim=0)", chunk);
-  table.add("unbind(Tensor input, int dim=0)", unbind);
+
+  table.add("diagonal(Tensor input, int offset=0, int dim1=0, int dim2=1)", diagonal);
+  table.add("linalg_diagonal(Tensor A, *, int offset=0, int dim1=-2, int dim2=-1)", diagonal);
+  table.add("unfold(Tensor self, int dimension, int size, int step)", unfold);
+  for (int rank = 1; rank <= 3; ++rank) add_at_least(table, rank);
 
   table.add("detach(Tensor input)",
             [](Builder& b, Args a) -> Arg { return b.detached(a[0], true); });
   table.add("Tensor.data(Tensor self)",
             [](Builder& b, Args a) -> Arg { return b.detached(a[0], false); });
-  table.add("real|conj|resolve_conj|resolve_neg(Tensor input)",
+  table.add("real|conj|conj_physical|resolve_conj|resolve_neg(Tensor input)",
             [](Builder&, Args a) { return a[0]; });
 }
 
