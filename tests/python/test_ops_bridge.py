@@ -55,7 +55,7 @@ def test_modes_are_captured(row, backend):
         "z = x * 1; v = z[0]; z += param; v, v.requires_grad",
         "x.add_(param); x.requires_grad",
         "with torch.no_grad():\n v = param[0]\nv.requires_grad, (v * 2).requires_grad",
-        "z = param.cumsum(0); z, z.requires_grad, torch.rand_like(param).requires_grad",
+        "z = param.i0(); z, z.requires_grad, torch.rand_like(param).requires_grad",
     ],
 )
 def test_requires_grad_is_eagers(row, backend):
@@ -77,10 +77,10 @@ def test_gradients_flow_through_a_graph(backend):
 @pytest.mark.parametrize(
     ("row", "names"),
     [
-        ("(x * 2).t()[1:].cumsum(0).sin()", ["cumsum"]),
-        ("values, order = (x + 1).sort(1); values * order", ["sort"]),
-        ("z = x.cumsum(1); z[0] = 0; z, z.topk(2)", ["cumsum", "topk"]),
-        ("x.mul_(2); x[1].cumsum_(0); x + 1", ["cumsum_"]),
+        ("(x * 2).t()[1:].logcumsumexp(0).sin()", ["logcumsumexp"]),
+        ("values, order = (x + 1).mode(1); values * order", ["mode"]),
+        ("z = x.i0(); z[0] = 0; z, z.mode(1)", ["i0", "mode"]),
+        ("x.mul_(2); x[1].i0_(); x + 1", ["i0_"]),
         (
             "torch.rand(3); F.dropout(x * 2) + torch.randn_like(x)",
             ["rand", "dropout", "randn_like"],
@@ -89,7 +89,7 @@ def test_gradients_flow_through_a_graph(backend):
             "z = xt + 1; old = z * 1; z.normal_(); old, z, torch.randperm(5)",
             ["normal_", "randperm"],
         ),
-        ("with torch.no_grad():\n z = param.cumsum(0)\nz + 1", ["cumsum"]),
+        ("with torch.no_grad():\n z = param.i0()\nz + 1", ["i0"]),
         (f"x.view(-1)[{[3, 1] * 40}] * 2", ["__getitem__"]),
     ],
 )
@@ -107,13 +107,13 @@ def test_other_ops_run_on_the_host_within_the_graph(row, names, backend):
         ("x[mask] * 2", "VK0003"),
         ("x[mask] = y[mask]", "VK0003"),
         ("i.nonzero() + 1", "VK0003"),
-        ("z = x * 2; z.diagonal().zero_(); z + 1", "VK0004"),
-        ("z = x * 2; torch.einsum('ij->ji', z)[0] = 0; z + 1", "VK0004"),
+        ("z = x * 2; z.as_strided((4,), (7,)).zero_(); z + 1", "VK0004"),
+        ("z = x * 2; z.unsafe_chunk(2)[0][0] = 0; z + 1", "VK0004"),
         ("z = x * 2; z.t_(); z.shape, z + 1", "VK0004"),
-        ("torch.add(x, 1, out=y); y * 2", "VK0004"),
-        ("F.instance_norm(img, chan, spread); chan * 2", "VK0004"),
+        ("torch.add(x, 1, out=double); double * 2", "VK0004"),
+        ("F.rrelu(x, training=True) * 2", "VK0004"),
         ("torch.fft.fft(x).abs() * 2", "VK0005"),
-        ("(x * 2).requires_grad_().sin()", "VK0007"),
+        ("(x * 2).output_nr", "VK0007"),
     ],
 )
 def test_what_cannot_be_captured_breaks(row, break_id, backend):
@@ -123,7 +123,7 @@ def test_what_cannot_be_captured_breaks(row, break_id, backend):
 
 def test_a_wrong_prediction_becomes_a_break(backend):
     compare(
-        "with torch.autocast('cpu'):\n z = torch.einsum('ij,kj', x, w)\nz.dtype, z + 1", backend
+        "with torch.autocast('cpu'):\n z = torch.linalg.multi_dot([x, w.T])\nz.dtype, z + 1", backend
     )
     assert "VK0004" in {entry["id"] for entry in report()["breaks"]}
 
@@ -135,7 +135,7 @@ def test_a_wrong_prediction_becomes_a_break(backend):
         "z = row * 1; z.expand(3, 6)[1].mul_(2); z",
         "x[1:, ::2] += x[:-1, ::2]",
         "v = x[at]; at += 1; v, x[at]",
-        "gaps.mul_(2); gaps.cumsum(0)",
+        "gaps.mul_(2); gaps.i0()",
         "with torch.no_grad(), torch.autocast('cpu'):\n F.linear(w, param)\n"
         " param.mul_(2); z = F.linear(w, param)\nz",
     ],

@@ -69,9 +69,12 @@ Arg attention(Builder& b, Args a) {
   const Value blind = equal(peak, -infinity);
   const Value shares = exp(scores - where(blind, 0, peak));
   Value weights = as_softmax_of(shares / where(blind, 1, sum(shares, {last})), scores, {last});
-  if (drops)
-    weights =
-        b.read(Eager(b, b.result(weights, weights.dtype())).op("dropout", a[4], true).tensor());
+  if (drops) {
+    const Tensor& kept = b.result(weights, weights.dtype());
+    b.storages()[kept.storage].is_resident =
+        b.is_resident(query) || b.is_resident(a[1]) || b.is_resident(a[2]);
+    weights = b.read(Eager(b, kept).op("dropout", a[4], true).tensor());
+  }
   const Value value = matmul(weights, v);
   if (drops || is_contiguous(query.sizes, query.strides) || !eager_fuses_attention(b, a))
     return b.result(value, query.dtype);

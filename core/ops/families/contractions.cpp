@@ -185,7 +185,7 @@ Arg tensordot(Builder& b, Args a) {
               .op("reshape", Shape{inner, element_count(columns)});
   const Shape sizes = joined(rows, columns);
   if (left.size(0) != 1 || right.size(1) != 1) return left.op("mm", right).op("view", sizes);
-  return left.op("view", -1).op("dot", right.op("view", -1)).op("view", sizes);
+  return left.op("view", Shape{-1}).op("dot", right.op("view", Shape{-1})).op("view", sizes);
 }
 
 Arg inner(Builder& b, Args a) {

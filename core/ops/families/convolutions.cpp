@@ -130,7 +130,8 @@ struct Patches {
 Arg images_to_columns(Builder& b, Args a) {
   const Tensor& x = a[0];
   require(x.rank() == 3 || x.rank() == 4, "the input has the wrong number of dimensions");
-  cover_only((is_floating(x.dtype) || x.dtype == DType::Bool) && !is_empty(x.sizes),
+  cover_only((is_floating(x.dtype) || x.dtype == DType::Bool) &&
+                 !is_empty({x.sizes.end() - 3, x.sizes.end()}),
              "it has no kernel for integers or empty tensors");
   const Patches patches(b, x.sizes, {a.begin() + 1, a.end()});
   return b.result(

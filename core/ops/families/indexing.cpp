@@ -210,7 +210,7 @@ Arg take_along_dim(Builder& b, Args a) {
   const Eager x(b, a[0]);
   const Eager index(b, a[1]);
   require_int64(a[1]);
-  if (!a[2].given()) return x.op("view", -1).op("gather", 0, index.op("view", -1));
+  if (!a[2].given()) return x.op("view", Shape{-1}).op("gather", 0, index.op("view", Shape{-1}));
   require(x.rank() == index.rank(), "the index has another number of dimensions");
   cover_only(x.rank() > 0, "the tensor has no dimensions");
   const int axis = wrap_axis(a[2].integer, x.rank());

@@ -9,12 +9,10 @@
 namespace vkc::ops {
 namespace {
 
-// Autocast promotes the parts of a join by rules of its own, and refuses the other half precision.
-void require_plain_join(Builder& b, const Tensor& part, DType joint) {
-  const bool is_half = part.dtype == DType::F16 || part.dtype == DType::BF16;
-  if (part.dtype == joint && !is_half) return;
-  const std::optional<DType> lower = b.modes().autocast_type();
-  cover_only(!lower || (part.dtype == joint && joint == lower), "it mixes dtypes under autocast");
+void require_joinable(Builder& b, const Tensor& part) {
+  if (part.dtype != DType::F16 && part.dtype != DType::BF16) return;
+  require(b.modes().autocast_type().value_or(part.dtype) == part.dtype,
+          "autocast refuses to join the other half precision");
 }
 
 const Tensor& concatenate(Builder& b, Args tensors, Sym dim) {
@@ -28,7 +26,7 @@ const Tensor& concatenate(Builder& b, Args tensors, Sym dim) {
   }
   std::vector<Value> parts;
   for (const Tensor& x : tensors) {
-    require_plain_join(b, x, dtype);
+    require_joinable(b, x);
     // An empty vector joins with anything.
     if (x.rank() > 1 || x.sizes[0] != 0) parts.push_back(b.read(x).cast(dtype));
   }
