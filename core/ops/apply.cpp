@@ -1,6 +1,7 @@
 // What surrounds every lowering: autocast, in-place and `out=` forms, and autograd's bookkeeping.
 
 #include <algorithm>
+#include <ranges>
 #include <stdexcept>
 
 #include "core/ops/elementwise.h"
@@ -37,11 +38,23 @@ void write_back(Builder& builder, Args args, const Tensor& result) {
   write_to(builder, target, result, args);
 }
 
+bool is_pointwise(const Builder& builder, Args args) {
+  const auto mixes = [](const Node& node) {
+    using namespace prim;
+    return node.is<Concat, Gather, Scatter, Reduce, Scan, Argsort, Matmul, Conv>();
+  };
+  return std::ranges::none_of(args, &Arg::is_sequence) &&
+         std::ranges::none_of(builder.graph().nodes() | std::views::drop(builder.first_node_of_op()), mixes);
+}
+
 void write_out(Builder& builder, const Tensor& out, const Tensor& result, Args args) {
   cover_only(out.dtype == result.dtype && equal_sizes(out.sizes, result.sizes),
              "`out` has another dtype or shape than the result");
   cover_only(!needs_gradient(builder, {out}) && !needs_gradient(builder, args),
              "`out` is used with gradients");
+  Arg(Arg::Kind::Tuple, args).for_each_tensor([&](const Tensor& x) {
+    cover_only(x.storage != out.storage || is_pointwise(builder, args), "`out` is also read");
+  });
   write_to(builder, out, result, args);
 }
 

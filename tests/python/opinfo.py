@@ -47,6 +47,8 @@ class Case:
     # What is done with the result and the input tensors, to be compared as well.
     then: Callable = lambda result, inputs: None
     autocast: bool = False
+    # Whether an infinity or NaN in eager's result admits anything.
+    only_finite: bool = False
 
 
 def tensors_of(value):
@@ -149,15 +151,20 @@ def extremes(op, dtype):
     return filled_from(EXTREMES, samples(op, dtype)) if dtype.is_floating_point else ()
 
 
+def extreme_gradients(op, dtype):
+    for case in filled_from(EXTREMES[:-1], gradients(op, dtype)):
+        yield dataclasses.replace(case, only_finite=True)
+
+
 def saved(op, dtype):
     """Change one input or result after the forward pass, to see whether backward notices."""
 
     def after_changing(position):
         def then(result, inputs):
             everything = [*inputs, *tensors_of(result)]
-            torch.autograd.graph.increment_version(everything[position % len(everything)])
+            everything[position % len(everything)].detach().zero_()
             outcome = attempt(lambda: backward(result, inputs))
-            return isinstance(outcome, str) and "inplace" in outcome
+            return "refused" if isinstance(outcome, str) and "inplace" in outcome else outcome
 
         return then
 
@@ -175,7 +182,10 @@ CHECKS = {
     "values": samples,
     **{
         check.__name__: check
-        for check in (errors, strided, in_place, out, autocast, extremes, gradients, corners, saved)
+        for check in (
+            *(errors, strided, in_place, out, autocast, extremes),
+            *(gradients, corners, extreme_gradients, saved),
+        )
     },
 }
 
@@ -227,10 +237,13 @@ def assert_same(op, case, got, want):
         slack = TOLERANCES.get(theirs.dtype, 0)
         if case.autocast and theirs.is_floating_point():
             slack = TOLERANCES[torch.bfloat16]
+        mine, theirs = mine.detach().flatten(), theirs.detach().flatten()
         close = is_close(mine, theirs, slack) if slack else mine == theirs
+        if case.only_finite:
+            close |= ~theirs.isfinite()
         if not close.all() and slack and len(exact := exact_results(case)) == len(want):
-            close |= is_close(mine, exact[position], slack)
-            close |= (mine - exact[position]).abs() <= (theirs - exact[position]).abs()
+            truth = exact[position].detach().flatten()
+            close |= is_close(mine, truth, slack) | ((mine - truth).abs() <= (theirs - truth).abs())
         assert close.all(), (position, mine[~close][:4], theirs[~close][:4])
 
 

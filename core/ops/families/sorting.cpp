@@ -24,8 +24,7 @@ struct Sorted {
 std::vector<Arg> sort(Builder& b, Args a) {
   const Tensor& input = a[0];
   const Sorted s(b, input, a[1].integer, a[2].flag());
-  const Shape strides =
-      is_dense(input.sizes, input.strides) ? input.strides : contiguous_strides(input.sizes);
+  const Shape strides = copy_strides(input);
   return {b.result(take_along(s.x, s.axis, s.order).reshape(input.sizes), input.dtype, strides),
           b.result(s.order.reshape(input.sizes), DType::I64, strides)};
 }
