@@ -48,7 +48,9 @@ def autocast_nesting() -> int:
 
 
 def has_saved_tensor_hooks() -> bool:
-    return torch._C._autograd._top_saved_tensors_default_hooks(True) is not None
+    """Whether a program's own hooks would see what is saved. A checkpoint's do not care."""
+    hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
+    return hooks is not None and not hasattr(hooks[0], "_checkpoint_internal")
 
 
 @functools.cache

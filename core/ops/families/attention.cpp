@@ -27,7 +27,9 @@ bool eager_fuses_attention(Builder& b, Args a) {
   }
   if (a[3].given()) {
     const Tensor& mask = a[3];
-    if (b.requires_grad(mask) || (mask.rank() != 2 && mask.rank() != rank)) return false;
+    if ((b.grad(mask) != Grad::No && b.requires_grad(mask)) ||
+        (mask.rank() != 2 && mask.rank() != rank))
+      return false;
   }
   return b.modes().flash_attention_enabled();
 }
@@ -76,9 +78,13 @@ Arg attention(Builder& b, Args a) {
     weights = b.read(Eager(b, kept).op("dropout", a[4], true).tensor());
   }
   const Value value = matmul(weights, v);
-  if (drops || is_contiguous(query.sizes, query.strides) || !eager_fuses_attention(b, a))
-    return b.result(value, query.dtype);
-  return b.result(value, query.dtype, copy_strides(query));
+  const bool differentiated = needs_gradient(b, a);
+  const bool matters = differentiated || !is_contiguous(query.sizes, query.strides);
+  if (drops || !matters || !eager_fuses_attention(b, a)) return b.result(value, query.dtype);
+  const Tensor& result = b.result(value, query.dtype, copy_strides(query));
+  for (const Tensor* x : {a[0].pointer, a[1].pointer, a[2].pointer, &result})
+    b.save_for_backward(*x);
+  return result;
 }
 
 }  // namespace

@@ -27,6 +27,21 @@ Value product(Value left, Value right) {
   return is_row ? value.reshape(without_axes(value.shape(), {value.rank() - 2})) : value;
 }
 
+// Eager keeps each factor for the other's gradient, unless it had to copy it to fold batches.
+void save_factors(Builder& b, const Tensor& left, const Tensor& right) {
+  const auto batch = [](const Tensor& x) {
+    return Shape(x.sizes.begin(), x.sizes.end() - std::min(x.rank(), 2));
+  };
+  const auto is_kept = [&](const Tensor& x, const Tensor& other) {
+    if (x.rank() <= 2) return true;
+    if (other.rank() <= 2) return &x == &left && is_contiguous(x.sizes, x.strides);
+    return equal_sizes(batch(x), batch(other)) &&
+           view_strides(x, {element_count(batch(x)), x.sizes.end()[-2], x.sizes.back()});
+  };
+  if (needs_gradient(b, {right}) && is_kept(left, right)) b.save_for_backward(left);
+  if (needs_gradient(b, {left}) && is_kept(right, left)) b.save_for_backward(right);
+}
+
 Value ranked_product(Builder& b, const Tensor& left, const Tensor& right, int left_rank,
                      int right_rank) {
   require(left.rank() == left_rank && right.rank() == right_rank,
@@ -65,6 +80,7 @@ Arg linear(Builder& b, Args a) {
   const Tensor& weight = a[1];
   cover_only(weight.rank() == 2, "its weight is not a matrix");
   const Value value = product(b.read(x), b.read(weight).transpose_last());
+  save_factors(b, x, weight);
   if (!a[2].given()) return b.result(value, x.dtype);
   const Tensor& bias = a[2];
   cover_only(bias.dtype == x.dtype && bias.rank() <= 1,
@@ -151,7 +167,9 @@ Arg matrix_power(Builder& b, Args a) {
 void add_matrix_products(OpTable& table) {
   table.add("matmul|linalg_matmul(Tensor input, Tensor other)", AutocastLower | Out,
             [](Builder& b, Args a) -> Arg {
-              return b.result(product(b.read(a[0]), b.read(a[1])), a[0].tensor().dtype);
+              const Value value = product(b.read(a[0]), b.read(a[1]));
+              save_factors(b, a[0], a[1]);
+              return b.result(value, a[0].tensor().dtype);
             });
   table.add("linear(Tensor input, Tensor weight, Tensor? bias=None)", AutocastLower, linear);
   constexpr unsigned plain = Out | KeepsFactors;

@@ -119,6 +119,7 @@ Lookup look_up(Builder& b, const Selection& selection) {
                          lookup.positions.begin() + first + std::ssize(block));
   for (const auto& [axis, index] : selection.indices) {
     const Value position = positions(b, *index, x.sizes[axis], true);
+    b.save_for_backward(*index);
     lookup.positions.insert(lookup.positions.begin() + axis,
                             position.reshape(joined(index->sizes, trailing)));
     Tensor spread = expand(b, *index, block);
@@ -151,6 +152,7 @@ Value fill_where(Builder& b, const Tensor& target, int axis, const Tensor& mask,
   require(equal_sizes({first, first + mask.rank()}, mask.sizes),
           "the mask does not have the tensor's shape");
   const Shape trailing(target.rank() - axis - mask.rank(), 1);
+  b.save_for_backward(mask);
   return where(b.read(mask).reshape(joined(mask.sizes, trailing)), filler, b.read(target));
 }
 
