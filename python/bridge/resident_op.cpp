@@ -218,6 +218,8 @@ nb::object find_and_run(TensorLibrary& library, const std::shared_ptr<Device>& d
     graph = std::make_shared<OpGraph>(library, device, request, callee, args, kwargs);
   } catch (const Break&) {
     return {};
+  } catch (const Cut&) {
+    return {};
   }
   graphs.insert(graphs.begin(), graph);
   graphs.resize(std::min(graphs.size(), kMaxGraphs));

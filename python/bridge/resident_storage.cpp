@@ -86,6 +86,10 @@ void ResidentStorage::read_on_host(size_t offset, size_t bytes) {
 void ResidentStorage::overwrite(const std::byte* source) {
   use_on_device(Access::Write);
   upload(source);
+  // Native code that goes around PyTorch then finds small constants, such as a generator's state.
+  if (bytes_ >= kLargeBytes) return;
+  std::copy_n(source, bytes_, host());
+  host_is_current_ = true;
 }
 
 void ResidentStorage::copy_to(std::byte* target) {

@@ -36,7 +36,7 @@ class ResidentStorage : public std::enable_shared_from_this<ResidentStorage> {
   void use_on_host(Access access);
   // For a reader that needs no more than these bytes.
   void read_on_host(size_t offset, size_t bytes);
-  // These move all the bytes from or to other memory, and leave the host's copy alone.
+  // These move all the bytes from or to other memory.
   void overwrite(const std::byte* source);
   void copy_to(std::byte* target);
 

@@ -13,6 +13,7 @@ import torch
 from vkcompile import _engine
 from vkcompile import _resident_dispatch as dispatch
 from vkcompile import _resident_memory as memory
+from vkcompile._controls import is_compiling
 
 _Base: Any = torch._C.TensorBase
 _get_data = _Base.data.__get__
@@ -47,7 +48,7 @@ class DeviceTensor(torch.Tensor):
     """A tensor that `to_device` has put on a device, or that was computed from one."""
 
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
-    __torch_dispatch__ = classmethod(dispatch.dispatch)  # type: ignore[assignment]
+    __torch_dispatch__: Any = classmethod(dispatch.dispatch)
     # Consumers then ask `__dlpack__`, which knows that it has lent the memory.
     __dlpack_c_exchange_api__ = None
 
@@ -56,7 +57,11 @@ class DeviceTensor(torch.Tensor):
     data_ptr, const_data_ptr = _address("data_ptr"), _address("const_data_ptr")
 
     def cpu(self, memory_format: torch.memory_format = torch.preserve_format) -> torch.Tensor:
-        return memory.to_host(self).to(memory_format=memory_format)
+        if is_compiling() and torch.empty_like(self).is_contiguous():
+            plain = torch.empty(self.shape, dtype=self.dtype, device="cpu").copy_(self)
+        else:
+            plain = memory.to_host(self)
+        return plain.to(memory_format=memory_format)
 
     def to(self, *args: Any, **kwargs: Any) -> Any:
         if _names_the_host(args[0] if args else kwargs.get("device")):
@@ -90,7 +95,7 @@ class DeviceTensor(torch.Tensor):
     def __format__(self, spec: str) -> str:
         return format(self.detach().item(), spec) if self.dim() == 0 else super().__format__(spec)
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         plain, node = memory.snapshot(self), self.grad_fn
         if node is None:
             return repr(memory.dressed_as(self, plain))

@@ -48,6 +48,12 @@ def _before_assigning_data(tensor: torch.Tensor, data: torch.Tensor) -> None:
         _engine.lend_for_good(data)
 
 
+def _rank_into(*args: Any, out: torch.Tensor, **kwargs: Any) -> torch.Tensor:
+    """PyTorch's own forgets to write `out` when its input is a subclass."""
+    rank = torch.ops.aten.linalg_matrix_rank(*args, **kwargs)
+    return out.resize_(rank.shape).copy_(rank)
+
+
 @functools.cache
 def close() -> torch.library.Library:
     """The registrations last as long as the result, which the cache keeps."""
@@ -55,12 +61,14 @@ def close() -> torch.library.Library:
     _intercept(library, "_has_compatible_shallow_copy_type", _before_assigning_data)
     for name, positions in _READ_DIRECTLY.items():
         _intercept(library, name, functools.partial(_fetch, positions))
+    for overload in ("out", "out_tol_tensor", "atol_rtol_float_out", "atol_rtol_tensor_out"):
+        library.impl(f"linalg_matrix_rank.{overload}", _rank_into, _FIRST_KEY.name)
 
-    native = torch.utils.dlpack.to_dlpack
+    native = torch._C._to_dlpack
 
     @functools.wraps(native)
     def to_dlpack(data: Any, *args: Any, **kwargs: Any) -> Any:
         return native(memory.borrow(data) if memory.is_resident(data) else data, *args, **kwargs)
 
-    torch.to_dlpack = torch.utils.dlpack.to_dlpack = to_dlpack
+    torch.to_dlpack = torch.utils.dlpack.to_dlpack = to_dlpack  # type: ignore[attr-defined]
     return library

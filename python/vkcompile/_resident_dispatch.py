@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -25,7 +26,8 @@ latest_device: Any = None
 
 _Key = torch._C.DispatchKey
 _exclude = torch._C._SetExcludeDispatchKeyGuard
-_Base: Any = torch._C.TensorBase
+_core: Any = torch._C
+_Base = _core.TensorBase
 # Their results share memory with the argument, although their schemas do not say so.
 _HIDDEN_VIEWS = ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes")
 _READ_NO_ELEMENTS = ("is_set_to", "is_same_size", "is_pinned", "is_contiguous", "sym_numel")
@@ -45,7 +47,10 @@ def _handler(op: Op) -> Handler:
     name = op._opname
     has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, op.name())
     if has_kernel(_Key.CompositeImplicitAutograd) and not has_kernel(_Key.CPU):
-        return _decompose
+        handled = [key for key in (_Key.ADInplaceOrView, _Key.AutocastCPU) if has_kernel(key)]
+        keys = map(torch._C.DispatchKeySet, handled)
+        none = torch._C.DispatchKeySet(_Key.Undefined)
+        return functools.partial(_decompose, functools.reduce(operator.or_, keys, none))
     if op.namespace != "aten":
         return _run_on_loan
     if op.is_view or name in _HIDDEN_VIEWS:
@@ -56,6 +61,8 @@ def _handler(op: Op) -> Handler:
         return _change_layout
     if name in _ALLOCATORS:
         return _allocate
+    if name == "_local_scalar_dense":
+        return _read_number
     if name == "copy_":
         return _copy
     if name.startswith("_foreach_") and has_kernel(_Key.CompositeExplicitAutograd):
@@ -101,9 +108,12 @@ def _written(op: Op, args: Arguments, kwargs: Keywords) -> list[torch.Tensor]:
     return list(_tensors(args[at] if at < len(args) else kwargs.get(name) for at, name in places))
 
 
-def _decompose(op: Op, args: Arguments, kwargs: Keywords) -> Any:
-    """Only autograd's absence lets such an op get here whole."""
-    with torch.overrides.enable_reentrant_dispatch():
+def _decompose(handled: Any, op: Op, args: Arguments, kwargs: Keywords) -> Any:
+    """Only autograd's absence lets such an op get here whole.
+
+    Its parts see the caller's modes, except those that have dealt with the op itself.
+    """
+    with torch.overrides.enable_reentrant_dispatch(), torch._C._ExcludeDispatchKeyGuard(handled):
         return op._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs)
 
 
@@ -166,6 +176,12 @@ def _allocate(op: Op, args: Arguments, kwargs: Keywords) -> Any:
     return _engine.allocate_like(_device(args, kwargs), blank)
 
 
+def _read_number(op: Op, args: Arguments, kwargs: Keywords) -> Any:
+    _engine.use_on_host(args[0], False)
+    with natively():
+        return op(*args)
+
+
 def _copy(op: Op, args: Arguments, kwargs: Keywords) -> Any:
     target, source = args[:2]
     crosses = is_resident(target) != is_resident(source)
@@ -180,16 +196,15 @@ def _compute(op: Op, args: Arguments, kwargs: Keywords) -> Any:
     written = _written(op, args, kwargs)
     rewrite = rewrites.find(op)
     if rewrite is not None and all(map(is_resident, written)):
-        counted = [tensor for tensor in written if not tensor.is_inference()]
-        versions = [tensor._version for tensor in counted]
+        counted = tuple(tensor for tensor in written if not tensor.is_inference())
+        versions = tuple(tensor._version for tensor in counted)
         result = rewrite(_device(args, kwargs), *args, **kwargs)
         if result is not NotImplemented:
             if counted:
                 # A graph counts its own writes, and PyTorch is about to count this one.
                 torch._C._autograd._unsafe_set_version_counter(counted, versions)
             return result
-    if op._opname != "_local_scalar_dense":
-        host_ops[op._opname] += 1
+    host_ops[op._opname] += 1
     return _engine.with_transfer_lock(_run_on_host, op, args, kwargs, written)
 
 
@@ -209,11 +224,13 @@ def _run_on_host(op: Op, args: Arguments, kwargs: Keywords, written: list[torch.
     for tensor in filter(is_resident, given):
         reached = memory.whole_storage(tensor) if "as_strided" in op._opname else tensor
         _engine.use_on_host(reached, any(tensor is each for each in written))
-    # The host cannot grow resident memory, so an `out` gets a stand-in that it can resize.
+    # The host cannot grow resident memory, so an `out` gets a stand-in that it can resize, unless
+    # the op must see that it shares memory with another argument.
     outs = {
         id(out): out
-        for out in _tensors(kwargs.values())
-        if is_resident(out) and any(out is each for each in written)
+        for out in filter(is_resident, _tensors(kwargs.values()))
+        if any(out is each for each in written)
+        and sum(_core._is_alias_of(out, each) for each in given) == 1
     }
     stand_ins = {key: memory.snapshot(out) for key, out in outs.items()}
     with _as_on_plain_tensors(), natively():

@@ -43,12 +43,19 @@ def can_be_resident(value: object) -> bool:
 
 
 def wrap(plain: torch.Tensor) -> torch.Tensor:
-    return torch.Tensor._make_subclass(DeviceTensor, plain)
+    resident: torch.Tensor = torch.Tensor._make_subclass(DeviceTensor, plain)
+    return resident
+
+
+def flat(storage: torch.UntypedStorage, dtype: torch.dtype) -> torch.Tensor:
+    with natively():
+        return torch.empty(0, dtype=dtype, device="cpu").set_(storage)
 
 
 def _over(storage: torch.UntypedStorage, like: torch.Tensor, offset: Any) -> torch.Tensor:
-    alias = torch.empty(0, dtype=like.dtype, device="cpu")
-    alias.set_(storage, offset, like.shape, like.stride())
+    alias = flat(storage, like.dtype)
+    with natively():
+        alias.as_strided_(like.shape, like.stride(), offset)
     torch._C._set_conj(alias, like.is_conj())
     torch._C._set_neg(alias, like.is_neg())
     return alias
@@ -62,7 +69,7 @@ def view_like(like: torch.Tensor, resident: torch.Tensor, offset: Any) -> torch.
 def whole_storage(resident: torch.Tensor) -> torch.Tensor:
     storage = _Base.untyped_storage(resident)
     dtype = torch.uint8 if storage.nbytes() % 4 else torch.int32
-    return wrap(torch.empty(0, dtype=dtype, device="cpu").set_(storage))
+    return wrap(flat(storage, dtype))
 
 
 def borrow_storage(resident: torch.Tensor) -> torch.UntypedStorage:
@@ -72,7 +79,8 @@ def borrow_storage(resident: torch.Tensor) -> torch.UntypedStorage:
     # Moving a storage to shared memory changes its address, and ends the loan.
     if lent is not None and lent.data_ptr() == own.data_ptr():
         return lent
-    loan = _engine.lend(whole_storage(resident))
+    with natively():
+        loan = _engine.lend(flat(own, torch.uint8))
     # A storage that is itself a loan may be a part of the memory.
     if loan is None or loan.numel() != own.nbytes():
         return own
@@ -102,7 +110,7 @@ def dressed_as(resident: torch.Tensor, plain: torch.Tensor) -> torch.Tensor:
 def _copied(target: torch.Tensor, source: torch.Tensor, move_back: Move) -> torch.Tensor:
     target.copy_(source)
     if not target.is_inference():
-        torch._C._autograd._unsafe_set_version_counter([target], [0])
+        torch._C._autograd._unsafe_set_version_counter((target,), (0,))
     if target.grad_fn is not None:
         target.grad_fn.register_prehook(
             lambda grads: (grads[0] if grads[0] is None else move_back(grads[0]),)
@@ -147,7 +155,7 @@ def adopt(device: _engine.Device, plain: torch.Tensor) -> torch.Tensor:
     return resident
 
 
-def assign_data(resident: torch.Tensor, data: object) -> None:
+def assign_data(resident: Any, data: object) -> None:
     """Plain data takes a parameter back to the host, which is how `Module.cpu` works."""
     # What else holds it, as DistributedDataParallel does, must go on seeing it. One reference is
     # allowed for the autograd graph of an earlier step.

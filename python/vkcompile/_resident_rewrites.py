@@ -228,21 +228,22 @@ def _attention(
     is_causal: bool = False,
     **options: Any,
 ) -> Any:
-    # The second result serves only the host's backward kernel.
-    if query.requires_grad or key.requires_grad or value.requires_grad:
+    groups = query.size(1) // max(key.size(1), 1)
+    options.update(dropout_p=dropout_p, is_causal=is_causal, enable_gqa=groups > 1)
+    result = _run(device, "scaled_dot_product_attention", query, key, value, **options)
+    if result is NotImplemented or dropout_p != 0:
         return NotImplemented
-    result = _run(
-        device,
-        "scaled_dot_product_attention",
-        query,
-        key,
-        value,
-        dropout_p=dropout_p,
-        is_causal=is_causal,
-        enable_gqa=key.size(1) != query.size(1),
-        **options,
-    )
-    return result if result is NotImplemented else (result, result.new_empty(query.shape[:-1]))
+    # The second result is each row's log-sum-exp, or 0 if all of the row is masked.
+    dtype = torch.promote_types(query.dtype, torch.float32)
+    keys = key.to(dtype).unsqueeze(2).mT
+    scores = (query.to(dtype).unflatten(1, (-1, groups)) @ keys).flatten(1, 2)
+    scores *= query.size(-1) ** -0.5 if options.get("scale") is None else options["scale"]
+    if is_causal:
+        scores += scores.new_full(scores.shape[-2:], -math.inf).triu(1)
+    if options.get("attn_mask") is not None:
+        scores += options["attn_mask"]
+    sums = scores.transpose(1, 2).logsumexp(-1).nan_to_num(math.nan, math.inf, 0)
+    return result, sums.contiguous().transpose(1, 2)
 
 
 def _fused_adam(

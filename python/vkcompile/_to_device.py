@@ -135,7 +135,7 @@ class _Mover:
         if span is None or (tensor.requires_grad and torch.is_grad_enabled()):
             return self._to_device(tensor)
         if span not in self._moved:
-            whole = torch.empty(0, dtype=torch.uint8, device="cpu").set_(tensor.untyped_storage())
+            whole = memory.flat(tensor.untyped_storage(), torch.uint8)
             self._moved[span] = self._to_device(whole[span.begin : span.end])
         offset = (_span(tensor).begin - span.begin) // tensor.element_size()
         return memory.view_like(tensor, self._moved[span], offset)
