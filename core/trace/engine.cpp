@@ -88,6 +88,7 @@ class Call {
   }
 
   Status run_with_output() {
+    decides_in_python_ = std::exchange(subgraphs_failed_, false);
     try {
       return run_next_segment();
     } catch (const OutputFailed& failure) {
@@ -100,6 +101,7 @@ class Call {
     Journal& journal = engine_.journal();
     journal.note_uncompiled(stack_, "printing or logging raised, so the segment was traced again");
     History history;
+    history.decides_in_python = decides_in_python_;
     const CompileOptions& options = compilation_.options;
     const std::shared_ptr<Segment> segment =
         record_segment(stack_, {engine_.library(), options.device, options.dynamic, history,
@@ -113,7 +115,8 @@ class Call {
   }
 
   Status run_next_segment() {
-    const std::shared_ptr<Site> site = engine_.cache().site(variant_, stack_.frames);
+    const std::shared_ptr<Site> site =
+        engine_.cache().site(variant_ + (decides_in_python_ ? 1 : 0), stack_.frames);
     for (size_t i = 0; i < site->segments.size(); ++i) {
       const std::shared_ptr<Segment> segment = site->segments[i];
       if (const std::optional<Status> status = attempt(*site, segment, i)) return *status;
@@ -165,6 +168,7 @@ class Call {
     const int configured = nb::cast<int>(nb::handle(known<"config.recompile_limit">())());
     const bool keep = visits.traces < options.recompile_limit.value_or(configured);
     const std::string cause = visits.traces > 0 ? recompile_cause(site) : "";
+    visits.history.decides_in_python = decides_in_python_;
     visits.history.foresight = {marked_sizes_, counted_tensors()};
     std::shared_ptr<Segment> segment =
         record_segment(stack_, {engine_.library(), options.device, options.dynamic, visits.history,
@@ -300,6 +304,13 @@ class Call {
       engine_.journal().drop_graph(segment->graph_entry);
       return Status::Running;
     }
+    // CPython would meet PyTorch's own `cond`, which has other rules and wraps exceptions.
+    if (segment->graph->summary().subgraphs > 0 && Engine::stance == Stance::Default) {
+      engine_.journal().note_uncompiled(
+          stack_, "a graph with cond() or while_loop() failed, so Python made their choices");
+      subgraphs_failed_ = true;
+      return Status::Running;
+    }
     engine_.journal().note_uncompiled(
         stack_, "an op in the graph refused its data, so the segment ran again in Python");
     const int raised_before = concrete_.raise_count();
@@ -337,6 +348,8 @@ class Call {
   Interpreter<Concrete> interpreter_;
   std::optional<BreakKind> last_break_;
   std::vector<int64_t> marked_sizes_;
+  // The first makes the second true, for one segment.
+  bool subgraphs_failed_ = false, decides_in_python_ = false;
 };
 
 }  // namespace

@@ -24,6 +24,8 @@ class History {
     // Tensors whose first size came from data, as that of `nonzero` does.
     std::vector<const void*> counted;
   } foresight;
+  // A graph with subgraphs has failed here, so `cond` and `while_loop` are traced as plain code.
+  bool decides_in_python = false;
 
  private:
   std::unordered_map<uint64_t, std::optional<int64_t>> seen_;

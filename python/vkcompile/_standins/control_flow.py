@@ -21,12 +21,17 @@ def run_branch(function: Function, operands: tuple[Any, ...]) -> Any:
         return ABSENT
 
 
+def decide(pred: Any) -> bool:
+    """Reads a predicate with no break, once the graph that would have read it has failed."""
+    return bool(pred)
+
+
 def choose(pred: Any, true_fn: Function, false_fn: Function, operands: tuple[Any, ...]) -> Any:
-    return true_fn(*operands) if pred else false_fn(*operands)
+    return true_fn(*operands) if decide(pred) else false_fn(*operands)
 
 
 def repeat(test: Function, body: Function, carried: tuple[Any, ...]) -> tuple[Any, ...]:
-    while test(*carried):
+    while decide(test(*carried)):
         carried = tuple(body(*carried))
     return carried
 

@@ -95,7 +95,8 @@ Value* repeat(Recorder& r, Value* test, Value* body, Value* start) {
 
 // Work that is still pending may be all that stands in a branch's way, so the segment ends first.
 // That also lets the work take place before the error is raised, as it would without a compiler.
-Value* settle_then_refuse(Recorder& r, const auto& model) {
+Value* capture(Recorder& r, const auto& model) {
+  if (r.options().history.decides_in_python) return nullptr;
   try {
     return model();
   } catch (const Uncaptured&) {
@@ -109,10 +110,14 @@ Value* settle_then_refuse(Recorder& r, const auto& model) {
 // Tracing a branch moves the stack that `args` is on, so the models get copies.
 void add_control_flow_models(ModelTable& table) {
   table.add("control_flow.choose", [](Recorder& r, Args args) {
-    return settle_then_refuse(r, [&] { return choose(r, args[0], args[1], args[2], args[3]); });
+    return capture(r, [&] { return choose(r, args[0], args[1], args[2], args[3]); });
+  });
+  table.add("control_flow.decide", [](Recorder& r, Args args) -> Value* {
+    if (args[0]->late != nullptr || is_tensor(r, args[0])) throw Handoff{};
+    return nullptr;
   });
   table.add("control_flow.repeat", [](Recorder& r, Args args) {
-    return settle_then_refuse(r, [&] { return repeat(r, args[0], args[1], args[2]); });
+    return capture(r, [&] { return repeat(r, args[0], args[1], args[2]); });
   });
 }
 
