@@ -3,7 +3,8 @@ find_package(SPIRV-Tools REQUIRED)
 find_path(VMA_INCLUDE_DIR vk_mem_alloc.h PATH_SUFFIXES vma REQUIRED)
 
 # The loader is opened at run time, so nothing links it.
-vkc_library(vkc_vulkan vkc_device SOURCES context.cpp instance.cpp runner.cpp vma.cpp vulkan.cpp)
+vkc_library(vkc_vulkan vkc_device
+  SOURCES buffer_cache.cpp context.cpp instance.cpp runner.cpp vma.cpp vulkan.cpp)
 target_link_libraries(vkc_vulkan PRIVATE Vulkan::Headers ${CMAKE_DL_LIBS})
 target_include_directories(vkc_vulkan SYSTEM PRIVATE "${VMA_INCLUDE_DIR}")
 target_compile_definitions(vkc_vulkan PRIVATE

@@ -113,14 +113,14 @@ bool can_import(const Adapter& adapter, const Offer& offer) {
          (external.compatibleHandleTypes & kHandleType);
 }
 
+}  // namespace
+
 void check(VkResult result, const char* call) {
   if (result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY) {
     throw std::bad_alloc();
   }
   vk::detail::resultCheck(vk::Result{result}, call);
 }
-
-}  // namespace
 
 Context::Context(const Adapter& adapter, const DeviceOverrides& overrides)
     : queue_family(adapter.queue_family) {
@@ -151,31 +151,16 @@ Context::Context(const Adapter& adapter, const DeviceOverrides& overrides)
                                     .pVulkanFunctions = &functions,
                                     .instance = Instance::get().handle,
                                     .vulkanApiVersion = vk::ApiVersion11};
+  VmaAllocator allocator = nullptr;
   check(vmaCreateAllocator(&info, &allocator), "vmaCreateAllocator");
+  buffers = std::make_unique<BufferCache>(allocator, profile.max_buffer_bytes);
 }
 
 Buffer::Buffer(const Context& context, size_t bytes, Place place)
-    : DeviceBuffer(bytes), allocator_(context.allocator) {
-  if (bytes > context.profile.max_buffer_bytes) throw std::bad_alloc();
-  using Usage = vk::BufferUsageFlagBits;
-  const VkBufferCreateInfo buffer = vk::BufferCreateInfo{
-      .size = round_up(std::max<size_t>(bytes, 1), 4),
-      .usage = Usage::eStorageBuffer | Usage::eTransferSrc | Usage::eTransferDst};
-  VmaAllocationCreateInfo memory{.usage = VMA_MEMORY_USAGE_AUTO_PREFER_DEVICE};
-  if (place == Place::Host) {
-    memory = {
-        .flags = VMA_ALLOCATION_CREATE_HOST_ACCESS_RANDOM_BIT | VMA_ALLOCATION_CREATE_MAPPED_BIT,
-        .usage = VMA_MEMORY_USAGE_AUTO_PREFER_HOST,
-        .requiredFlags = VK_MEMORY_PROPERTY_HOST_COHERENT_BIT};
-  }
-  VmaAllocationInfo allocated;
-  check(vmaCreateBuffer(allocator_, &buffer, &memory, &handle_, &allocation_, &allocated),
-        "vmaCreateBuffer");
-  mapped_ = static_cast<std::byte*>(allocated.pMappedData);
-}
+    : DeviceBuffer(bytes), cache_(*context.buffers), block_(cache_.take(place, bytes)) {}
 
 Buffer::~Buffer() {
-  if (driver_is_usable()) vmaDestroyBuffer(allocator_, handle_, allocation_);
+  if (driver_is_usable()) cache_.give_back(block_);
 }
 
 ImportedRange import_range(const Context& context, const HostRange& range) {

@@ -1,16 +1,18 @@
 #pragma once
 
-#include <vk_mem_alloc.h>
-
 #include <memory>
 #include <mutex>
 
 #include "core/device/device.h"
+#include "runtime_native/buffer_cache.h"
 #include "runtime_native/instance.h"
 
 namespace vkc::vulkan {
 
 constexpr size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+// Throws on a failure, std::bad_alloc if memory ran out.
+void check(VkResult result, const char* call);
 
 // A logical device and what was enabled on it. Like the instance, it lasts until the process ends.
 struct Context {
@@ -20,7 +22,7 @@ struct Context {
   uint32_t queue_family;
   vk::Queue queue;
   std::mutex queue_mutex;
-  VmaAllocator allocator = nullptr;
+  std::unique_ptr<BufferCache> buffers;
 
   DeviceProfile profile;
   // Kernels reach host memory too slowly to work in it.
@@ -35,19 +37,15 @@ struct Context {
 // Memory from the allocator, padded to whole words.
 class Buffer : public DeviceBuffer {
  public:
-  enum class Place : uint8_t { Device, Host };
   Buffer(const Context& context, size_t bytes, Place place);
   ~Buffer() override;
 
-  vk::Buffer handle() const { return handle_; }
-  // For Place::Host. The memory is coherent.
-  std::byte* mapped() const { return mapped_; }
+  vk::Buffer handle() const { return block_.handle; }
+  std::byte* mapped() const { return block_.mapped; }
 
  private:
-  VmaAllocator allocator_;
-  VkBuffer handle_ = VK_NULL_HANDLE;
-  VmaAllocation allocation_ = nullptr;
-  std::byte* mapped_ = nullptr;
+  BufferCache& cache_;
+  BufferCache::Block block_;
 };
 
 // The pages around a host range, as a buffer in which the range starts at `offset`.

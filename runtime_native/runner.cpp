@@ -117,8 +117,8 @@ Runner::Runner(Context& context)
       commands_(context.device.allocateCommandBuffers(
           {.commandPool = *command_pool_, .commandBufferCount = 1})[0]),
       fence_(context.device.createFenceUnique({})),
-      host_scratch_(context, Buffer::Place::Host),
-      device_scratch_(context, Buffer::Place::Device) {}
+      host_scratch_(context, Place::Host),
+      device_scratch_(context, Place::Device) {}
 
 void Runner::run(std::span<const Memory> memories, std::span<const Launch> launches) {
   places_.assign(memories.size(), {});

@@ -28,13 +28,13 @@ struct Slice {
 // Memory that lasts for one run. Small requests share a buffer that is kept for the next.
 class Scratch {
  public:
-  Scratch(const Context& context, Buffer::Place place) : context_(context), place_(place) {}
+  Scratch(const Context& context, Place place) : context_(context), place_(place) {}
   Slice take(size_t bytes);
   void reset();
 
  private:
   const Context& context_;
-  Buffer::Place place_;
+  Place place_;
   std::unique_ptr<Buffer> shared_;
   size_t used_ = 0;
   std::vector<std::unique_ptr<Buffer>> large_;

@@ -46,7 +46,7 @@ class VulkanDevice : public Device {
 
  private:
   std::unique_ptr<DeviceBuffer> make_buffer(size_t bytes) override {
-    const auto place = context_.maps_buffers ? Buffer::Place::Host : Buffer::Place::Device;
+    const auto place = context_.maps_buffers ? vulkan::Place::Host : vulkan::Place::Device;
     return with_driver(name_, [&] { return std::make_unique<Buffer>(context_, bytes, place); });
   }
 

@@ -29,6 +29,7 @@ ScheduledKernel schedule(const FusedKernel& kernel, const loops::Contraction& lo
   loops::Contraction merged = loops;
   absorb_batch(kernel, inputs[1], merged.batch, merged.rows);
   absorb_batch(kernel, inputs[0], merged.batch, merged.columns);
+  merged.batch.insert(merged.batch.end(), loops.parts.begin(), loops.parts.end());
   Operand rows{inputs[0], merged.rows, kernel.count(merged.rows)};
   Operand columns{inputs[1], merged.columns, kernel.count(merged.columns)};
   // Lanes spread over the columns, so a few columns would leave most of them idle.

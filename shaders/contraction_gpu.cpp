@@ -134,7 +134,7 @@ ScheduledKernel contract_on_gpu(const FusedKernel& kernel, const loops::Contract
     const Value row_thread = b.local_id() / kColumnThreads;
     const Value column_thread = b.local_id() % kColumnThreads;
 
-    RegisterTile tile(writer, loops.dot, height, width);
+    RegisterTile tile(writer, loops, batch, height, width);
     tile.for_each_turn(turns, panel_depth, [&](Value turn) {
       row_panel.fill(batch, row_block, turn);
       column_panel.fill(batch, column_block, turn);
@@ -146,7 +146,7 @@ ScheduledKernel contract_on_gpu(const FusedKernel& kernel, const loops::Contract
       b.barrier();
     });
     const Value row_tile = row_block * row_threads + row_thread;
-    tile.write(batch, rows, row_tile, columns, column_block * kColumnThreads + column_thread);
+    tile.write(rows, row_tile, columns, column_block * kColumnThreads + column_thread);
   });
 }
 

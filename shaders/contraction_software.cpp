@@ -46,8 +46,9 @@ ScheduledKernel contract_in_software(const FusedKernel& kernel, const loops::Con
   const uint32_t lanes = std::max(profile.subgroup_size, 8U);
   const Sym batches = kernel.count(loops.batch), depth = kernel.count(loops.depth);
   const auto expected = [](Sym size) { return static_cast<double>(expected_size(size)); };
-  const TileShape shape = choose_tile(expected(batches), expected(rows.extent),
-                                      expected(columns.extent), expected(depth), lanes);
+  const TileShape shape =
+      choose_tile(expected(batches), expected(rows.extent), expected(columns.extent),
+                  expected(depth) / expected(kernel.count(loops.parts)), lanes);
   const Shape grid{batches, ceil_div(columns.extent, int64_t{lanes} * shape.width),
                    ceil_div(rows.extent, shape.height)};
 
@@ -60,7 +61,7 @@ ScheduledKernel contract_in_software(const FusedKernel& kernel, const loops::Con
     const auto row_at = tile_positions(writer, row_tile, shape.height, rows.extent);
     const auto column_at = tile_positions(writer, column_tile, shape.width, columns.extent);
 
-    RegisterTile tile(writer, loops.dot, shape.height, shape.width);
+    RegisterTile tile(writer, loops, batch, shape.height, shape.width);
     const auto advance = [&](const Index& first, int count) {
       const std::vector<Point> steps = writer.run(batch, loops.depth, first, count);
       const Values across = evaluate_operand(writer, columns, steps, column_at);
@@ -73,8 +74,10 @@ ScheduledKernel contract_in_software(const FusedKernel& kernel, const loops::Con
     const Sym turns = floor_div(depth, kUnroll);
     tile.for_each_turn(turns, kUnroll,
                        [&](Value turn) { advance(writer.index(turn, turns) * kUnroll, kUnroll); });
-    writer.loop(turns * kUnroll, depth, [&](const Index& step) { advance(step, 1); });
-    tile.write(batch, rows, row_tile, columns, column_tile);
+    writer.builder().when(tile.is_first_part(), [&] {
+      writer.loop(turns * kUnroll, depth, [&](const Index& step) { advance(step, 1); });
+    });
+    tile.write(rows, row_tile, columns, column_tile);
   });
 }
 

@@ -122,7 +122,7 @@ namespace loops {
 static void add_to_key(ContentKey& key, const Elementwise& l) { key.add(l.all); }
 static void add_to_key(ContentKey& key, const Rows& l) { key.add(l.rows, l.columns, l.reductions); }
 static void add_to_key(ContentKey& key, const Contraction& l) {
-  key.add(l.batch, l.rows, l.columns, l.depth, l.dot);
+  key.add(l.parts, l.batch, l.rows, l.columns, l.depth, l.dot);
 }
 static void add_to_key(ContentKey& key, const Scan& l) { key.add(l.rows, l.columns, l.op); }
 static void add_to_key(ContentKey& key, const InOrder& l) {

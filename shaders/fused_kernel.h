@@ -72,9 +72,10 @@ struct Rows {
   Variables rows, columns;
   std::vector<ExprId> reductions;
 };
-// The first input of `dot` does not depend on `columns`, nor the second on `rows`.
+// The first input of `dot` does not depend on `columns`, nor the second on `rows`. Each value
+// of `parts`, on which neither depends, sums its own share of the depth.
 struct Contraction {
-  Variables batch, rows, columns, depth;
+  Variables parts, batch, rows, columns, depth;
   ExprId dot;
 };
 // What is written is the value combined with all before it along `columns`.

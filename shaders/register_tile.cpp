@@ -38,10 +38,17 @@ Values evaluate_operand(KernelWriter& writer, const Operand& operand, std::span<
   return writer.evaluate(operand.expr, points);
 }
 
-RegisterTile::RegisterTile(KernelWriter& writer, ExprId dot, int height, int width)
-    : writer_(writer), dot_(dot), height_(height), width_(width) {
+RegisterTile::RegisterTile(KernelWriter& writer, const loops::Contraction& loops, Point batch,
+                           int height, int width)
+    : writer_(writer),
+      dot_(loops.dot),
+      batch_(std::move(batch)),
+      parts_(writer.kernel().count(loops.parts)),
+      part_(writer.value(loops.parts.empty() ? Index() : batch_[loops.parts[0]])),
+      height_(height),
+      width_(width) {
   ir::Builder& b = writer.builder();
-  const Value zero = b.constant(ir::value_type(writer.kernel().exprs[dot].dtype), 0);
+  const Value zero = b.constant(ir::value_type(writer.kernel().exprs[dot_].dtype), 0);
   for (int i = 0; i < height * width; ++i) sums_.push_back(b.variable(zero));
 }
 
@@ -51,15 +58,18 @@ void RegisterTile::for_each_turn(Sym turns, int steps_in_turn,
   constexpr int steps_in_block = 256;
   const int turns_in_block = steps_in_block / steps_in_turn;
   ir::Builder& b = writer_.builder();
-  const Value end = writer_.value(turns), zero = b.constant(sums_[0].get().type(), 0);
-  if (!ir::is_float(zero.type()) || always_less_equal(turns, int64_t{2} * turns_in_block)) {
-    if (!same(turns, 0)) b.loop(0, end, 1, body);
+  const Sym share = ceil_div(turns, parts_);
+  const Value begin = part_ * writer_.value(share), zero = b.constant(sums_[0].get().type(), 0);
+  Value end = begin + writer_.value(share);
+  if (!same(share * parts_, turns)) end = ir::min(end, writer_.value(turns));
+  if (!ir::is_float(zero.type()) || always_less_equal(share, int64_t{2} * turns_in_block)) {
+    if (!same(turns, 0)) b.loop(begin, end, 1, body);
     return;
   }
   std::vector<ir::Variable> totals;
   totals.reserve(sums_.size());
   for (size_t i = 0; i < sums_.size(); ++i) totals.push_back(b.variable(zero));
-  b.loop(0, end, turns_in_block, [&](Value first) {
+  b.loop(begin, end, turns_in_block, [&](Value first) {
     for (const ir::Variable& sum : sums_) sum.set(zero);
     b.loop(first, ir::min(first + turns_in_block, end), 1, body);
     for (size_t i = 0; i < sums_.size(); ++i) totals[i] += sums_[i];
@@ -74,14 +84,14 @@ void RegisterTile::accumulate(std::span<const Value> down, std::span<const Value
 }
 
 // The kernel holds the epilogue once, for a short run of sums, and the sums move up to it in turn.
-void RegisterTile::write(const Point& batch, const Operand& rows, Value row_tile,
-                         const Operand& columns, Value column_tile) {
+void RegisterTile::write(const Operand& rows, Value row_tile, const Operand& columns,
+                         Value column_tile) {
   ir::Builder& b = writer_.builder();
   const int length = run_length(std::min(width_, 4), columns.extent);
   const Sym runs = floor_div(columns.extent, length);
   const Value first = row_tile * height_;
   b.loop(first, ir::min(first + height_, writer_.value(rows.extent)), 1, [&](Value row) {
-    const Point start = writer_.moved(batch, rows.variables, writer_.index(row, rows.extent));
+    const Point start = writer_.moved(batch_, rows.variables, writer_.index(row, rows.extent));
     b.loop(0, width_ / length, 1, [&](Value turn) {
       const Value run = column_tile * (width_ / length) + turn;
       b.when(run < writer_.value(runs), [&] {

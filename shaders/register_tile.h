@@ -26,14 +26,16 @@ Values evaluate_operand(KernelWriter& writer, const Operand& operand, std::span<
 // The block of a contraction's result that one invocation sums in its registers.
 class RegisterTile {
  public:
-  RegisterTile(KernelWriter& writer, ExprId dot, int height, int width);
+  RegisterTile(KernelWriter& writer, const loops::Contraction& loops, Point batch, int height,
+               int width);
 
-  // Runs `body`, which accumulates `steps_in_turn` times, for each turn.
+  // Runs `body`, which accumulates `steps_in_turn` times, for each turn of this part.
   void for_each_turn(Sym turns, int steps_in_turn, const std::function<void(ir::Value)>& body);
+  ir::Value is_first_part() const { return part_ == 0; }
   // Adds the outer product of `height` values by `width` values.
   void accumulate(std::span<const ir::Value> down, std::span<const ir::Value> across);
   // Runs the rest of the kernel's expression on the sums that lie inside the result.
-  void write(const Point& batch, const Operand& rows, ir::Value row_tile, const Operand& columns,
+  void write(const Operand& rows, ir::Value row_tile, const Operand& columns,
              ir::Value column_tile);
 
  private:
@@ -41,6 +43,9 @@ class RegisterTile {
 
   KernelWriter& writer_;
   ExprId dot_;
+  Point batch_;
+  Sym parts_;
+  ir::Value part_;
   int height_, width_;
   std::vector<ir::Variable> sums_;
 };

@@ -98,7 +98,7 @@ class Device {
   const DeviceKernel* kernel(const ir::Kernel& code);
 
   std::unique_ptr<DeviceBuffer> allocate(size_t bytes);
-  // In the buffers that `allocate` gave and that still live, programs' own among them.
+  // In the buffers that `allocate` gave and that still live.
   size_t allocated_bytes() const { return *allocated_bytes_; }
 
   // These take any offset and length within the buffer, and are done when they return.

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/passes/fuser.h"
+#include "core/passes/growth.h"
 #include "core/passes/limits.h"
 #include "shaders/schedule.h"
 
@@ -74,8 +75,12 @@ void Fuser::place(NodeId id) {
 // A small part is written into a buffer that holds the whole, and a large one chosen by element.
 bool Fuser::updates_in_place(NodeId id) const {
   const Node& node = graph_[id];
-  return node.is<prim::Scatter>() ||
-         (node.is<prim::SliceUpdate>() && count(id) > 4 * count(node.inputs[1]));
+  const auto* update = std::get_if<prim::SliceUpdate>(&node.primitive);
+  if (update == nullptr) return node.is<prim::Scatter>();
+  // A padded part that is small in this run may not be in the next.
+  const bool pads =
+      traits(node.inputs[0]).is_free && !graph_[node.inputs[1]].shape[update->axis].is_constant();
+  return !pads && count(id) > 4 * count(node.inputs[1]);
 }
 
 bool Fuser::should_take_in(NodeId id, const std::vector<Demand>& demands) {
@@ -158,8 +163,8 @@ void Fuser::emit(Draft& draft) {
   auto [kernel, storages] = draft.finish();
   if (auto* in_order = std::get_if<loops::InOrder>(&kernel.loops)) {
     const Sym steps = kernel.count(in_order->steps);
-    const int64_t most = steps.is_constant() ? steps.hint() : room_for(steps, kMaxRowLength);
-    for (; in_order->first_step + kMaxRowLength < most; in_order->first_step += kMaxRowLength) {
+    for (; !stays_within(min(steps, INT32_MAX), in_order->first_step + kMaxRowLength);
+         in_order->first_step += kMaxRowLength) {
       result_.steps.push_back({kernel, storages, draft.order.stage});
     }
   }

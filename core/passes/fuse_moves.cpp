@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "core/passes/fuser.h"
-#include "core/passes/limits.h"
+#include "core/passes/growth.h"
 #include "core/passes/scatters.h"
 #include "shaders/schedule.h"
 
@@ -33,7 +33,7 @@ void Fuser::add_update(const Node& node, const Layout& layout, Order order) {
   const std::vector<int> axes = colliding_axes(graph_, node);
   if (axes.empty()) return;
   const auto [owners, steps] = draft.split_root(axes);
-  if (write.combine || (!profile_.hardware && draft.count(steps) <= kMaxRowLength)) {
+  if (write.combine || (!profile_.hardware && stays_within(draft.count(steps), kMaxRowLength))) {
     draft.arrange(loops::InOrder{owners, steps});
   } else {
     add_claims(draft, node);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "core/passes/growth.h"
 #include "core/passes/limits.h"
 #include "shaders/schedule.h"
 
@@ -174,7 +175,7 @@ bool KernelDraft::can_be_row_value(const Request& request) const {
   if (!std::holds_alternative<loops::Elementwise>(kernel_.loops)) return false;
   // The few invocations that reduce a row also write it, so it must not be much longer.
   const Sym columns = kernel_.count(root_variables_but(*rows));
-  return columns.hint() <= 4 * length && columns <= kMaxRowLength;
+  return columns.hint() <= 4 * length && stays_within(columns, kMaxRowLength);
 }
 
 void KernelDraft::arrange_rows_for(const Request& request) {

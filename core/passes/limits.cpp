@@ -62,11 +62,7 @@ std::string why_too_large(const Graph& graph, const Node& node, const DeviceProf
       name(node.dtype), to_string(node.shape), profile.max_buffer_bytes >> 20);
 }
 
-std::string why_no_convolution(const prim::Conv& conv, const Node& input, const Node& weight) {
-  if (element_count({weight.shape.begin() + 1, weight.shape.end()}) > kMaxContractionDepth) {
-    return std::format("a convolution sums more than {} products for each result",
-                       kMaxContractionDepth);
-  }
+std::string why_no_convolution(const prim::Conv& conv, const Node& input) {
   for (size_t i = 0; i < conv.padding.size(); ++i) {
     if (input.shape[i + 2] + 2 * conv.padding[i] > INT32_MAX) {
       return "a convolution's padded input is too long for 32-bit indices";
@@ -85,12 +81,11 @@ std::string why_no_kernel(const Graph& graph, const Node& node, const DeviceProf
     return "a scatter's target has too many elements for the device";
   }
   if (!node.is<prim::Matmul, prim::Conv>()) return {};
-  const Node &a = graph[node.inputs[0]], &b = graph[node.inputs[1]];
-  if (const auto* conv = std::get_if<prim::Conv>(&node.primitive)) {
-    return why_no_convolution(*conv, a, b);
-  }
-  if (a.shape.back() <= kMaxContractionDepth || can_split_matmul(a, b, profile)) return {};
-  return "a matmul's inner size is too long for the device";
+  Shape partials = node.shape;
+  partials.emplace_back(fewest_parts(graph, node));
+  if (!fits(partials, node.dtype, profile)) return "its partial sums do not fit in one buffer";
+  const auto* conv = std::get_if<prim::Conv>(&node.primitive);
+  return conv ? why_no_convolution(*conv, graph[node.inputs[0]]) : std::string();
 }
 
 }  // namespace
@@ -113,12 +108,6 @@ int guard_windows(Sym bytes, const DeviceProfile& profile) {
   const uint64_t most = windows == 1 ? profile.max_binding_bytes : windows * window_bytes(profile);
   std::ignore = bytes <= static_cast<int64_t>(most);
   return windows;
-}
-
-int64_t room_for(Sym size, int64_t unit) {
-  while (unit < std::min<int64_t>(expected_size(size), INT32_MAX)) unit *= 2;
-  std::ignore = size <= unit;
-  return unit;
 }
 
 Sym stored_bytes(const Graph& graph, const Node& node) {

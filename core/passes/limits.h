@@ -13,9 +13,6 @@ bool fits_one_binding(const Shape& shape, DType dtype, const DeviceProfile& prof
 int windows_for(int64_t bytes, const DeviceProfile& profile);
 int guard_windows(Sym bytes, const DeviceProfile& profile);
 
-// `unit` doubled until it holds `size`, with room to grow if that is symbolic. Guarded to hold it.
-int64_t room_for(Sym size, int64_t unit);
-
 // The size of a Load's port, or of the buffer that another node would get.
 Sym stored_bytes(const Graph& graph, const Node& node);
 

@@ -4,7 +4,8 @@
 #include <limits>
 #include <numeric>
 
-#include "core/passes/limits.h"
+#include "core/passes/growth.h"
+#include "core/passes/views.h"
 #include "shaders/schedule.h"
 
 namespace vkc {
@@ -75,6 +76,24 @@ NodeId matrix_by_vector(Graph& graph, NodeId a, NodeId b, const DeviceProfile& p
   return split_reduce(graph, ReduceOp::Sum, products, {one_row ? last - 1 : last}, profile);
 }
 
+// The products in each result.
+Sym depth_of(const Graph& graph, const Node& contraction) {
+  const Shape& second = graph[contraction.inputs[1]].shape;
+  if (contraction.is<prim::Matmul>()) return second[second.size() - 2];
+  return element_count({second.begin() + 1, second.end()});
+}
+
+// The depth of a part that suits the device best.
+int64_t best_depth(const Graph& graph, const Node& node, const DeviceProfile& profile) {
+  if (profile.hardware) return 256;
+  // Each invocation walks down a wide matrix. A CPU prefetches for only so many rows at once.
+  const int last = static_cast<int>(node.shape.size()) - 1;
+  const bool walks_down = node.is<prim::Matmul>() && node.shape[last - 1].hint() <= 4 &&
+                          node.shape[last].hint() >= 1536 &&
+                          innermost_axis(graph, node.inputs[1]) == last;
+  return walks_down ? 32 : kChunk;
+}
+
 }  // namespace
 
 Number identity(ReduceOp op, DType dtype) {
@@ -106,13 +125,19 @@ NodeId split_reduce(Graph& graph, ReduceOp op, NodeId x, const std::vector<int>&
   for (const int axis : axes) length = length * std::exchange(shape[axis], 1);
   const Sym rows = element_count(shape);
   const bool idles = length.hint() > 4 * kChunk && rows.hint() < (profile.hardware ? 256 : 8);
-  if (!idles && length <= kMaxRowLength) return graph.reduce(op, x, axes);
+  // A sum down the columns, as for a bias's gradient, has too few invocations for a GPU.
+  constexpr int64_t band = 64;
+  const bool in_bands = profile.hardware && op < ReduceOp::ArgMin && length.hint() >= 16 * band &&
+                        rows.hint() >= 64 && rows.hint() < 8192 &&
+                        !std::ranges::count(axes, innermost_axis(graph, x));
+  if (!idles && !in_bands && stays_within(length, kMaxRowLength)) return graph.reduce(op, x, axes);
 
   std::vector<int> order = all_axes(rank(graph, x));
   std::ranges::stable_partition(order, [&](int axis) { return !std::ranges::count(axes, axis); });
   x = graph.reshape(graph.permute(x, order), {rows, length});
   if (op >= ReduceOp::ArgMin) return graph.reshape(split_search(graph, op, x, profile), shape);
-  const NodeId chunks = in_chunks(graph, x, 1, identity(op, graph[x].dtype));
+  const NodeId chunks =
+      in_chunks(graph, x, 1, identity(op, graph[x].dtype), in_bands ? band : kChunk);
   return graph.reshape(split_reduce(graph, op, graph.reduce(op, chunks, {2}), {1}, profile), shape);
 }
 
@@ -125,48 +150,47 @@ NodeId split_scan(Graph& graph, ReduceOp op, NodeId x, int axis, const DevicePro
   const int64_t largest = keeps_order ? kMaxRowLength : profile.hardware ? 64 : 512;
   const int64_t rows = element_count(shape).hint() / length.hint();
   const bool idles = length.hint() > 2 * largest && rows < (profile.hardware ? 16384 : 8);
-  if (!idles && length <= kMaxRowLength) return graph.scan(op, x, axis);
+  if (!idles && stays_within(length, kMaxRowLength)) return graph.scan(op, x, axis);
 
   const Number padding = identity(op, dtype);
   const NodeId within = graph.scan(op, in_chunks(graph, x, axis, padding, largest), axis + 1);
   const Shape chunked = graph[within].shape;
   const NodeId totals = graph.slice(within, axis + 1, chunked[axis + 1] - 1, 1, 1);
   const NodeId running = split_scan(graph, op, totals, axis, profile);
-  const NodeId earlier = graph.slice(running, axis, 0, chunked[axis] - 1, 1);
-  const NodeId carry =
-      graph.slice_update(filled(graph, padding, dtype, graph[totals].shape), earlier, axis, 1, 1);
+  Shape first = graph[totals].shape;
+  first[axis] = 1;
+  const NodeId shifted = graph.concat({filled(graph, padding, dtype, first), running}, axis);
+  const NodeId carry = graph.slice(shifted, axis, 0, chunked[axis], 1);
   const NodeId all = graph.binary(binary_form(op), graph.expand(carry, chunked), within);
   Shape padded = shape;
   padded[axis] = chunked[axis] * chunked[axis + 1];
   return graph.slice(graph.reshape(all, padded), axis, 0, length, 1);
 }
 
-bool can_split_matmul(const Node& a, const Node& b, const DeviceProfile& profile) {
-  const Sym depth = a.shape.back();
-  const Sym chunks = ceil_div(depth, chunk_size(depth));
-  Shape left = a.shape, right = b.shape, partials = a.shape;
-  left.back() = right[right.size() - 2] = chunks * chunk_size(depth);
-  partials.back() = chunks * b.shape.back();
-  return fits(left, a.dtype, profile) && fits(right, a.dtype, profile) &&
-         fits(partials, a.dtype, profile);
+Sym fewest_parts(const Graph& graph, const Node& contraction) {
+  const Sym depth = depth_of(graph, contraction);
+  return stays_within(depth, kMaxContractionDepth) ? 1 : ceil_div(depth, kMaxContractionDepth);
 }
 
-NodeId split_matmul(Graph& graph, NodeId a, NodeId b, const DeviceProfile& profile) {
-  const int last = rank(graph, a) - 1;
-  const Sym rows = graph[a].shape[last - 1], columns = graph[b].shape[last];
-  // In software a tile one row high does better, once there are results enough to fill it.
-  const bool wants_tile = !profile.hardware && (rows * columns).hint() >= 64;
-  if ((same(rows, 1) || same(columns, 1)) && !wants_tile) {
-    return matrix_by_vector(graph, a, b, profile);
+NodeId split_contraction(Graph& graph, Node node, const DeviceProfile& profile) {
+  const Shape shape = node.shape;
+  if (node.is<prim::Matmul>()) {
+    const Sym rows = shape[shape.size() - 2], columns = shape.back();
+    // In software a tile one row high does better, once there are results enough to fill it.
+    const bool wants_tile = !profile.hardware && (rows * columns).hint() >= 64;
+    if ((same(rows, 1) || same(columns, 1)) && !wants_tile) {
+      return matrix_by_vector(graph, node.inputs[0], node.inputs[1], profile);
+    }
   }
-  if (graph[a].shape[last] <= 2 * kChunk || !can_split_matmul(graph[a], graph[b], profile)) {
-    return graph.matmul(a, b);
-  }
-  Shape shape = graph[a].shape;
-  shape[last] = columns;
-  const NodeId left = swap_axes(graph, in_chunks(graph, a, last, Sym(0)), last - 1, last);
-  const NodeId partials = graph.matmul(left, in_chunks(graph, b, last - 1, Sym(0)));
-  return graph.reshape(split_reduce(graph, ReduceOp::Sum, partials, {last - 1}, profile), shape);
+  const int64_t most_partials = std::min<int64_t>(
+      profile.hardware ? 1 << 18 : 1 << 22, static_cast<int64_t>(profile.max_binding_bytes / 8));
+  const int64_t useful = std::min(depth_of(graph, node).hint() / best_depth(graph, node, profile),
+                                  most_partials / element_count(shape).hint());
+  const Sym parts = max(fewest_parts(graph, node), useful >= 4 ? useful : 1);
+  if (same(parts, 1)) return graph.add(std::move(node));
+  node.shape.insert(node.shape.begin(), parts);
+  const NodeId partials = graph.add(std::move(node));
+  return graph.reshape(split_reduce(graph, ReduceOp::Sum, partials, {0}, profile), shape);
 }
 
 }  // namespace vkc

@@ -12,10 +12,12 @@ namespace vkc {
 NodeId split_reduce(Graph& graph, ReduceOp op, NodeId x, const std::vector<int>& axes,
                     const DeviceProfile& profile);
 NodeId split_scan(Graph& graph, ReduceOp op, NodeId x, int axis, const DeviceProfile& profile);
-NodeId split_matmul(Graph& graph, NodeId a, NodeId b, const DeviceProfile& profile);
+// Takes a Matmul or a Conv. One that is split gets a new first axis, which holds the sums over
+// equal parts of its depth.
+NodeId split_contraction(Graph& graph, Node node, const DeviceProfile& profile);
 
-// Whether the padded operands and the partial results of a split matmul fit the device.
-bool can_split_matmul(const Node& a, const Node& b, const DeviceProfile& profile);
+// The fewest such parts with which a kernel's loops are short enough.
+Sym fewest_parts(const Graph& graph, const Node& contraction);
 
 // The value that leaves a reduction unchanged.
 Number identity(ReduceOp op, DType dtype);

@@ -27,10 +27,6 @@ struct NodeTraits {
 
 std::vector<NodeTraits> find_traits(const Graph& graph);
 
-inline bool is_elementwise(const Node& node) {
-  return node.is<prim::Unary, prim::Binary, prim::Where, prim::Cast>();
-}
-
 // The work for one element, given its inputs. An addition is 1.
 int own_cost(const Node& node);
 

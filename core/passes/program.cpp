@@ -14,13 +14,13 @@ namespace vkc {
 namespace {
 
 using Kind = Plan::Place::Kind;
+using Slots = std::vector<std::unique_ptr<DeviceBuffer>>;
 
-// What one run changes. Runs hand these on, so that a warm run allocates nothing.
+// What one run changes. Runs hand these on, so that a warm run need not build them.
 struct Workspace {
   explicit Workspace(Device& device) : submission(device) {}
 
   Submission submission;
-  std::vector<std::unique_ptr<DeviceBuffer>> slots;
   std::vector<std::vector<Launch>> launches;  // for each stage
   std::vector<size_t> sizes;                  // of the current stage's memories
   int32_t failed = 0;
@@ -34,10 +34,10 @@ class PlannedProgram final : public Program {
   bool run(Bindings& bindings, PortMemory& memory) override {
     std::unique_ptr<Workspace> workspace = take_workspace();
     workspace->failed = 0;
-    reserve_slots(*workspace, bindings);
+    const Slots slots = allocate_slots(bindings);
     bool succeeded = true;
     for (int stage = 0; succeeded && stage < std::ssize(plan_.stages); ++stage) {
-      run_stage(stage, *workspace, bindings, memory);
+      run_stage(stage, *workspace, slots, bindings, memory);
       const bool is_last = stage + 1 == std::ssize(plan_.stages);
       succeeded = workspace->failed == 0 && (is_last || memory.finish_stage(stage));
     }
@@ -74,7 +74,6 @@ class PlannedProgram final : public Program {
       }
     }
     auto workspace = std::make_unique<Workspace>(*device_);
-    workspace->slots.resize(plan_.slot_bytes.size());
     for (const Plan::Stage& stage : plan_.stages) {
       std::vector<Launch>& launches = workspace->launches.emplace_back();
       for (const Plan::Step& step : stage.steps) {
@@ -87,20 +86,16 @@ class PlannedProgram final : public Program {
     return workspace;
   }
 
-  void reserve_slots(Workspace& workspace, Bindings& bindings) const {
-    for (size_t slot = 0; slot < plan_.slot_bytes.size(); ++slot) {
-      uint64_t bytes = 0;
-      for (const Sym size : plan_.slot_bytes[slot])
-        bytes = std::max<uint64_t>(bytes, bindings[size]);
-      std::unique_ptr<DeviceBuffer>& buffer = workspace.slots[slot];
-      if (buffer && buffer->bytes() >= bytes) continue;
-      // A size that has grown once, as a decoder's cache does, is likely to grow again.
-      if (buffer) {
-        bytes = std::max(bytes, std::min(bytes + bytes / 2, device_->profile().max_binding_bytes));
-      }
-      buffer.reset();
-      buffer = device_->allocate(bytes);
+  // They go back to the device after each run, so that all programs share that memory.
+  Slots allocate_slots(Bindings& bindings) const {
+    Slots slots;
+    slots.reserve(plan_.slot_bytes.size());
+    for (const Shape& sizes : plan_.slot_bytes) {
+      int64_t bytes = 0;
+      for (const Sym size : sizes) bytes = std::max(bytes, bindings[size]);
+      slots.push_back(device_->allocate(bytes));
     }
+    return slots;
   }
 
   void set_sizes(Launch& launch, const ScheduledKernel& kernel, Bindings& bindings) const {
@@ -115,7 +110,8 @@ class PlannedProgram final : public Program {
                      static_cast<uint32_t>(lines), 1};
   }
 
-  void run_stage(int number, Workspace& workspace, Bindings& bindings, PortMemory& ports) const {
+  void run_stage(int number, Workspace& workspace, const Slots& slots, Bindings& bindings,
+                 PortMemory& ports) const {
     const Plan::Stage& stage = plan_.stages[number];
     if (stage.steps.empty()) return;
     Submission& submission = workspace.submission;
@@ -123,7 +119,7 @@ class PlannedProgram final : public Program {
     sizes.clear();
     for (const Plan::Place& place : stage.memories) {
       if (place.kind == Kind::Slot) {
-        DeviceBuffer* slot = workspace.slots[place.number].get();
+        DeviceBuffer* slot = slots[place.number].get();
         submission.add({slot, 0}, sizes.emplace_back(slot->bytes()), Access::Write, 1);
         continue;
       }

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "core/passes/growth.h"
 #include "core/passes/limits.h"
 #include "core/passes/long_sums.h"
-#include "core/passes/node_traits.h"
 #include "core/passes/views.h"
 #include "shaders/fused_kernel.h"
 
@@ -12,15 +12,6 @@ namespace vkc {
 namespace {
 
 using enum BinaryOp;
-
-// Variable i stands for axis i.
-Coordinates variables_of(const Shape& shape) {
-  Coordinates at;
-  for (int axis = 0; const Sym size : shape) {
-    at.push_back(leaf(Index::Atom::Kind::Variable, axis++, size));
-  }
-  return at;
-}
 
 // The axis along which `index` counts from 0, if that is all that it does.
 std::optional<int> counted_axis(const Graph& graph, NodeId index) {
@@ -33,20 +24,6 @@ std::optional<int> counted_axis(const Graph& graph, NodeId index) {
   if (!graph[index].is<prim::Iota>()) return std::nullopt;
   const auto axis = std::ranges::find_if(axes, [&](const Index& own) { return same(own, at[0]); });
   return axis == axes.end() ? std::nullopt : std::optional<int>(axis - axes.begin());
-}
-
-// Marks the axes on which the element `at` may depend, looking at no more than `budget` nodes.
-void mark_varying(const Graph& graph, NodeId id, const Coordinates& at, int& budget,
-                  std::vector<bool>& varies) {
-  const Node& node = graph[id];
-  if (--budget > 0 && (is_view(node) || is_elementwise(node))) {
-    const Coordinates inner = is_view(node) ? through_view(graph, node, at) : at;
-    for (const NodeId input : node.inputs) mark_varying(graph, input, inner, budget, varies);
-    return;
-  }
-  for (const Index& coordinate : at) {
-    for_each_leaf(coordinate, [&](const Index::Atom& atom) { varies[atom.id] = true; });
-  }
 }
 
 NodeId with_number(Graph& graph, BinaryOp op, NodeId x, Sym number) {
@@ -106,8 +83,11 @@ NodeId scatter_sorted(Graph& graph, const Node& scatter, const std::vector<int>&
   const Shape shape = graph[scatter.inputs[1]].shape;
   NodeId place = number_places(graph, scatter);
   std::vector<bool> varies(shape.size());
-  int budget = 256;
-  mark_varying(graph, place, variables_of(shape), budget, varies);
+  for_each_source(graph, place, [&](const Node&, const Coordinates& at) {
+    for (const Index& coordinate : at) {
+      for_each_leaf(coordinate, [&](const Index::Atom& atom) { varies[atom.id] = true; });
+    }
+  });
 
   // The colliding axes become one, the last. A row of an embedding is then sorted as one element.
   std::vector<int> kept;

@@ -95,7 +95,7 @@ class Simplifier {
     if (const std::optional<NodeId> folded = fold(node)) return *folded;
     const std::vector<NodeId>& in = node.inputs;
     if (node.is<prim::Reshape>()) return result_.reshape(in[0], node.shape);
-    if (node.is<prim::Matmul>()) return split_matmul(result_, in[0], in[1], profile_);
+    if (node.is<prim::Matmul, prim::Conv>()) return split_contraction(result_, node, profile_);
     if (const auto* p = std::get_if<prim::Permute>(&node.primitive)) {
       return result_.permute(in[0], p->order);
     }

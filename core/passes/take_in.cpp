@@ -122,11 +122,11 @@ struct KernelDraft::Expander {
 
   Expr operator()(const prim::Matmul&) const {
     loops::Contraction nest{.dot = request.expr};
-    const size_t rank = node.shape.size();
-    Coordinates result =
-        draft.new_variables({node.shape.begin(), node.shape.end() - 2}, nest.batch);
-    result.push_back(draft.new_variable(node.shape[rank - 2], nest.rows));
-    result.push_back(draft.new_variable(node.shape[rank - 1], nest.columns));
+    const Shape shape = shape_of_part();
+    const size_t rank = shape.size();
+    Coordinates result = draft.new_variables({shape.begin(), shape.end() - 2}, nest.batch);
+    result.push_back(draft.new_variable(shape[rank - 2], nest.rows));
+    result.push_back(draft.new_variable(shape[rank - 1], nest.columns));
     Coordinates left = result, right = result;
     left[rank - 1] = right[rank - 2] = draft.new_variable(input_node(0).shape.back(), nest.depth);
     arrange(nest, result);
@@ -143,7 +143,7 @@ struct KernelDraft::Expander {
     const Sym filters = floor_div(weight[0], p.groups);
     const Index group = draft.new_variable(p.groups, nest.batch);
     const Index filter = group * filters + draft.new_variable(filters, nest.rows);
-    Shape pixels = node.shape, window = weight;
+    Shape pixels = shape_of_part(), window = weight;
     pixels[1] = window[0] = 1;
     Coordinates result = draft.new_variables(pixels, nest.columns);
     Coordinates tap = draft.new_variables(window, nest.depth);
@@ -166,7 +166,15 @@ struct KernelDraft::Expander {
     return {expr::Dot{}, node.dtype, {operand(1, tap, nest, nest.rows, nest.columns), pixel}};
   }
 
-  void arrange(const loops::Contraction& nest, const Coordinates& result) const {
+  // A contraction that was split has one more axis than its inputs.
+  Shape shape_of_part() const {
+    return {node.shape.end() - std::ssize(input_node(0).shape), node.shape.end()};
+  }
+
+  void arrange(loops::Contraction& nest, Coordinates result) const {
+    if (result.size() < node.shape.size()) {
+      result.insert(result.begin(), draft.new_variable(node.shape[0], nest.parts));
+    }
     draft.definitions_ = draft.invert(request, result).value_or(Coordinates());
     draft.kernel_.loops = nest;
   }

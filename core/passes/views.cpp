@@ -1,5 +1,10 @@
 #include "core/passes/views.h"
 
+#include <algorithm>
+#include <numeric>
+
+#include "shaders/fused_kernel.h"
+
 namespace vkc {
 namespace {
 
@@ -43,6 +48,51 @@ Coordinates through_view(const Graph& graph, const Node& view, const Coordinates
     if (same(input[axis], 1)) result[axis] = 0;
   }
   return result;
+}
+
+Coordinates variables_of(const Shape& shape) {
+  Coordinates at;
+  for (int axis = 0; const Sym size : shape) {
+    at.push_back(leaf(Index::Atom::Kind::Variable, axis++, size));
+  }
+  return at;
+}
+
+void for_each_source(const Graph& graph, NodeId id,
+                     const std::function<void(const Node&, const Coordinates&)>& visit) {
+  constexpr size_t most_nodes = 128;
+  constexpr int most_complex = 16;
+  std::vector<std::pair<NodeId, Coordinates>> found{{id, variables_of(graph[id].shape)}};
+  for (size_t next = 0; next < found.size(); ++next) {
+    const Node& node = graph[found[next].first];
+    Coordinates at = std::move(found[next].second);
+    const bool is_far =
+        found.size() > most_nodes || std::ranges::any_of(at, [](const Index& index) {
+          return complexity(index) > most_complex;
+        });
+    if (is_far || !(is_view(node) || is_elementwise(node))) {
+      visit(node, at);
+      continue;
+    }
+    if (is_view(node)) at = through_view(graph, node, at);
+    for (const NodeId input : node.inputs) found.emplace_back(input, at);
+  }
+}
+
+int innermost_axis(const Graph& graph, NodeId id) {
+  Index offset;
+  int64_t largest = 0;
+  for_each_source(graph, id, [&](const Node& node, const Coordinates& at) {
+    const int64_t count = element_count(node.shape).hint();
+    if (count <= largest) return;
+    largest = count;
+    const auto* load = std::get_if<prim::Load>(&node.primitive);
+    offset = (load ? Layout{0, graph.ports()[load->port].strides} : Layout::dense(0, node.shape))
+                 .offset(at);
+  });
+  Variables axes(graph[id].shape.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  return in_memory_order(axes, offset).back();
 }
 
 Layout Layout::dense(int storage, const Shape& shape) {

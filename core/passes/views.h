@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "core/graph/graph.h"
 #include "shaders/index.h"
 
@@ -11,6 +13,21 @@ inline bool is_view(const Node& node) {
 
 // Where in its input a view finds its element `at`.
 Coordinates through_view(const Graph& graph, const Node& view, const Coordinates& at);
+
+inline bool is_elementwise(const Node& node) {
+  return node.is<prim::Unary, prim::Binary, prim::Where, prim::Cast>();
+}
+
+// Coordinates in which variable i stands for axis i.
+Coordinates variables_of(const Shape& shape);
+
+// Visits the elements that a node's element `variables_of` is made from, behind views and
+// elementwise nodes. In a long chain of those it stops short.
+void for_each_source(const Graph& graph, NodeId id,
+                     const std::function<void(const Node&, const Coordinates&)>& visit);
+
+// The axis of a node along which its largest source is likely to lie in memory.
+int innermost_axis(const Graph& graph, NodeId id);
 
 // Where a value's elements lie in a storage.
 struct Layout {

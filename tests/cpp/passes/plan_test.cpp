@@ -296,8 +296,9 @@ TEST_CASE("what a device cannot do is refused with the reason", "[passes]") {
   CHECK_THAT(why(h.input(F32, {2}, {1 << 18})), ContainsSubstring("limit of 1 MiB"));
   const NodeId one = h.input(F32, {1, 1});
   CHECK_THAT(why(h.graph.expand(one, {1L << 40, 1L << 40})), ContainsSubstring("limit"));
-  const NodeId signal = h.input(F32, {1, 1, 40'000});
-  CHECK_THAT(why(h.graph.conv(signal, signal, {{1}, {0}, {1}, 1})), ContainsSubstring("products"));
+  device.limits.max_binding_bytes = 1 << 14;
+  const NodeId wide = h.input(F32, {1 << 17});
+  CHECK_THAT(why(h.graph.binary(Add, wide, wide)), ContainsSubstring("64 bindings of 16 KiB"));
 
   const Sym length = h.size(10);
   CHECK(why(h.input(F32, {length})).empty());

@@ -151,6 +151,38 @@ TEST_CASE("a convolution and its epilogue are one kernel", "[shaders]") {
   }
 }
 
+TEST_CASE("a convolution may sum any number of products, as a weight's gradient does",
+          "[shaders]") {
+  Harness h;
+  const Sym batch = h.size(3);
+  const NodeId images = h.graph.permute(h.input(F32, {batch, 2, 190, 181}), {1, 0, 2, 3});
+  const NodeId gradient = h.graph.permute(h.input(F32, {batch, 1, 190, 181}), {1, 0, 2, 3});
+  h.output(h.graph.conv(images, gradient, {{1, 1}, {1, 0}, {1, 1}, 1}));
+  h.check(each_target());
+  CHECK(h.check_sizes({2}));
+}
+
+TEST_CASE("sums traced at a short length serve a long sequence", "[shaders]") {
+  Harness h;
+  const Sym length = h.size(3) * 24;
+  const NodeId x = h.input(F32, {2, length});
+  h.output(h.graph.reduce(ReduceOp::Sum, x, {1}));
+  h.output(h.graph.scan(ReduceOp::Sum, x, 1));
+  h.output(h.graph.matmul(x, h.input(F32, {length, 2})));
+  h.check(each_target());
+  CHECK(h.check_sizes({4096}));
+}
+
+TEST_CASE("sums down the columns are right at any height", "[shaders]") {
+  Harness h;
+  const Sym height = h.size(1001);
+  const NodeId x = h.input(F32, {height, 68});
+  h.output(h.graph.reduce(ReduceOp::Sum, x, {0}));
+  h.output(h.graph.matmul(h.input(F32, {1, height}), x));
+  h.check(each_target());
+  CHECK((h.check_sizes({3}) && h.check_sizes({2048})));
+}
+
 TEST_CASE("long sums pass the loop budget and keep their accuracy", "[shaders]") {
   const auto device = each_target();
   for (const Shape& shape : {Shape{1, 600'011}, {9, 32'768}}) {
