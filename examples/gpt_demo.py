@@ -1,9 +1,10 @@
 """A small GPT in plain PyTorch, with two of the breaks that real code has.
 
-It logs a number from inside its layer loop, and stops decoding when it meets the end token.
+It tests a number that it logs inside its layer loop, and stops decoding at the end token.
 """
 
 import json
+import math
 
 import torch
 import torch.nn.functional as F
@@ -43,6 +44,8 @@ class GPT(nn.Module):
         for block in self.blocks:
             x = block(x)
             log.append(x.abs().max().item())
+            if not math.isfinite(log[-1]):
+                raise FloatingPointError("the activations have overflowed")
         return self.head(self.norm(x[:, -1]))
 
 

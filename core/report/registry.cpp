@@ -15,9 +15,11 @@ std::span<const BreakInfo> break_registry() {
        .gb_id = "GB0170",
        .explanation = "Python must know which way to go, and the answer is in a tensor that the "
                       "graph has not computed yet. The graph ends so that the value can be read.",
-       .hints = {"Compute both sides and choose with torch.where(condition, a, b).",
-                 "If the test is only an assert or a debugging check, move it out of the compiled "
-                 "function."},
+       .hints =
+           {"Compute both sides and choose with torch.where(condition, a, b).",
+            "To run only one side, use vkcompile.cond(condition, if_true, if_false, operands), or "
+            "vkcompile.while_loop for a loop.",
+            "If the branch only raises, write it as an assert, which is checked in the graph."},
        .example = "def f(x):\n"
                   "    if x.sum() > 0:\n"
                   "        return x.sin()\n"
@@ -29,14 +31,20 @@ std::span<const BreakInfo> break_registry() {
        .title = "Tensor read into Python",
        .category = Category::Fundamental,
        .gb_id = "GB0124",
-       .explanation = "A Python number, list, array or string is made from a tensor's data, so the "
-                      "graph has to end and run first.",
-       .hints = {"Keep the value as a tensor: write x / x.max(), not x / x.max().item().",
-                 "To log it, return the tensor and read it after the compiled call."},
+       .explanation =
+           "Python needs a tensor's data as a list or an array, or needs a number from item() for "
+           "a branch, an index, a size or a key. The graph has to end and run first. A number that "
+           "only goes into arithmetic, tensor ops, containers or text is no break.",
+       .hints =
+           {"Keep the value as a tensor: choose with torch.where or vkcompile.cond, and mask "
+            "instead of slicing.",
+            "To keep data for later, store the tensor, and call tolist() after the compiled call."},
        .example = "def f(x):\n"
-                  "    return x / x.max().item()\n",
+                  "    count = (x > 0).sum().item()\n"
+                  "    return x[:count].sum()\n",
        .fixed = "def f(x):\n"
-                "    return x / x.max()\n"},
+                "    count = (x > 0).sum()\n"
+                "    return (x * (torch.arange(len(x)) < count)).sum()\n"},
       {.kind = BreakKind::DataDependentShape,
        .name = "DataDependentShape",
        .title = "Shape that depends on data",
@@ -102,19 +110,25 @@ std::span<const BreakInfo> break_registry() {
        .title = "Call into autograd",
        .category = Category::NotYetSupported,
        .gb_id = "GB0123",
-       .explanation = "PyTorch's autograd engine does this itself, and it needs real tensors.",
-       .hints = {"Return the loss and call backward() after the compiled function.",
-                 "Register hooks and set requires_grad before the compiled call."},
+       .explanation =
+           "PyTorch's autograd does this with work that no graph holds: it registers a hook, "
+           "differentiates through uncompiled code, or runs a checkpoint that is not reentrant.",
+       .hints =
+           {"Register hooks before the compiled call, on its inputs, or after it, on its results.",
+            "Compile the forward pass together with backward().",
+            "Pass use_reentrant=True to checkpoint()."},
        .example = "weight = torch.ones(4, requires_grad=True)\n"
                   "\n"
                   "\n"
                   "def f(x):\n"
-                  "    (x * weight).sum().backward()\n",
+                  "    y = x * weight\n"
+                  "    y.register_hook(print)\n"
+                  "    return y\n",
        .fixed = "weight = torch.ones(4, requires_grad=True)\n"
                 "\n"
                 "\n"
                 "def f(x):\n"
-                "    return (x * weight).sum()  # the caller runs backward()\n"},
+                "    return x * weight  # the caller registers the hook\n"},
       {.kind = BreakKind::OperationRaises,
        .name = "OperationRaises",
        .title = "Operation that raises or warns",
@@ -173,19 +187,21 @@ std::span<const BreakInfo> break_registry() {
        .title = "Input or output",
        .category = Category::Fundamental,
        .gb_id = "GB0059",
-       .explanation = "Printing, logging, warnings and files act outside the program, and must do "
-                      "so in order. The work that comes before them runs first.",
-       .hints = {"Return the values, or append them to a list, and print or log them after the "
-                 "compiled call.",
+       .explanation = "This acts outside the program, so the work that comes before it runs first. "
+                      "print(), logging and warnings.warn() wait for the graph instead, unless a "
+                      "stream, handler, filter or argument could run the program's own code.",
+       .hints = {"Use print() or logging, with a file, a standard stream or a standard handler, "
+                 "and give it numbers, strings, tensors or an f-string.",
+                 "Otherwise return the values, and write them after the compiled call.",
                  "To drop it from compiled runs, put it under `if not vkcompile.is_compiling():`."},
-       .example = "def f(x):\n"
-                  "    print(\"shape:\", x.shape)\n"
+       .example = "import sys\n"
+                  "\n"
+                  "\n"
+                  "def f(x):\n"
+                  "    sys.stdout.write(f\"sum: {x.sum()}\\n\")\n"
                   "    return x + 1\n",
-       .fixed = "shapes = []\n"
-                "\n"
-                "\n"
-                "def f(x):\n"
-                "    shapes.append(x.shape)\n"
+       .fixed = "def f(x):\n"
+                "    print(f\"sum: {x.sum()}\")\n"
                 "    return x + 1\n"},
       {.kind = BreakKind::OpaqueIterator,
        .name = "OpaqueIterator",

@@ -225,8 +225,6 @@ def _rule_for_break(sighting: Sighting, listing: Listing, offset: int) -> Rule |
             return None if is_fixed else rules.SHAPE
         case _ if kind in _REFUSED_OP and is_subscript and listing.has_slice(offset):
             return rules.SLICE_BY_TENSOR
-        case "AutogradCall" if instruction.argval == "grad_fn":
-            return rules.GRAD_FN
         case "Disabled":
             return rules.DISABLED
         case "Import" if any(block == "try" for block, _ in listing.blocks(offset)):

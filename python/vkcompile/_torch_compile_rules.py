@@ -132,12 +132,7 @@ def _each(rule: Rule, prefix: str, names: str) -> dict[str, Rule]:
 
 
 # These ask a tensor for its truth, but it makes them into ops.
-CHOOSERS = (
-    "builtins.min",
-    "builtins.max",
-    "torch._higher_order_ops.cond.cond",
-    "vkcompile._install.cond",
-)
+CHOOSERS = ("builtins.min", "builtins.max")
 _SHAPE_OPS = "nonzero argwhere masked_select unique unique_consecutive bincount"
 
 # For calls that matter even where vkcompile does not break. The longest prefix of a name applies.
@@ -158,6 +153,9 @@ ALWAYS: dict[str, Rule] = {
     **_each(SHAPE, "torch.", _SHAPE_OPS),
     **_each(SHAPE, "torch.functional.", "_unique_impl _unique_consecutive_impl"),
     "torch._C._linalg.linalg_lstsq": SHAPE,
+    "inspect.signature": UNTRACED,
+    "vkcompile._standins.training._grad_fn": GRAD_FN,
+    "vkcompile._standins.training._set_requires_grad": SET_REQUIRES_GRAD,
     "torch.device.__enter__": NATIVE_MANAGER,
     "torch.is_nonzero": DATA,
     "torch.nn.functional.ctc_loss": SHAPE,
@@ -235,7 +233,6 @@ WHEN_UNTRACED: dict[str, Rule] = {
     **_each(UNTRACED, "inspect.", "stack currentframe"),
     **_each(UNTRACED, "pathlib.", "_local.Path Path _abc.PathBase"),
     **_each(Verdict.TRACED, "pathlib.", "_local.Path.__new__ _local.Path.__init__ Path.__new__"),
-    "inspect.signature": UNTRACED,
     **_each(UNTRACED, "torch.", "Generator _C.Generator get_num_threads"),
     **_each(UNTRACED_METHOD, "", "_io datetime json pprint _hashlib"),
     "builtins.__build_class__": CLASS,

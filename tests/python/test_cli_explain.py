@@ -13,12 +13,12 @@ import sys, torch
 
 class Box:
     def __setattr__(self, name, value):
-        print("storing")
+        sys.stdout.write("storing\\n")
 
 @torch.compile
 def f(x):
 \tBox().größe = x.sin()
-\treturn "日本", x.cos().sum().item()
+\treturn "日本", x.cos().sum().item() or 0
 
 f(torch.ones(2))
 torch.compiler.reset()
@@ -31,7 +31,7 @@ from helpers import Imported, imported
 
 class Inner(torch.nn.Module):
     def forward(self, x):
-        return x * x.sum().item()
+        return x * x.sum().tolist()
 
 class Outer(torch.nn.Module):
     def __init__(self):
@@ -73,7 +73,7 @@ def test_json_is_alone_on_stdout_even_if_the_program_raises(tmp_path):
     assert got.returncode == 1
     assert got.stderr.startswith("storing\nTraceback") and "ZeroDivisionError" in got.stderr
     store, read = sorted(parse_json(got.stdout)["breaks"], key=lambda entry: entry["line"])
-    assert store["reason"] == "call to print(), while storing attribute `größe`"
+    assert store["reason"] == "call to TextIOWrapper.write(), while storing attribute `größe`"
     assert [marked(frame) for frame in read["stack"]] == [
         "f(torch.ones(2))",
         "x.cos().sum().item()",
@@ -96,7 +96,7 @@ def test_piped_text_is_plain_and_follows_the_programs_output(tmp_path):
     got = explain(tmp_path, "--verbose", "--max-breaks", "2", two_breaks(tmp_path), "")
     assert got.returncode == 0 and got.stdout.startswith("storing\nbreak[")
     assert "\x1b" not in got.stdout and "\nTRACE LOAD_FAST x " in got.stdout
-    excerpt = '10 |     return "日本", x.cos().sum().item()\n   |' + " " * 20 + "^" * 20 + " "
+    excerpt = '10 |     return "日本", x.cos().sum().item() or 0\n   |' + " " * 20 + "^" * 20 + " "
     assert excerpt in got.stdout
 
 

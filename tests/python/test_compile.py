@@ -105,7 +105,7 @@ def test_demo():
 def test_report_survives_a_very_long_integer():
     vkcompile.reset()
     namespace = {}
-    exec(f"def fn(x): return x.sum().item() < 0x{'f' * 5000}", namespace)
+    exec(f"def fn(x): return x.sum().item() < 0x{'f' * 5000} or None", namespace)
     assert compile(namespace["fn"])(torch.ones(1))
     assert len(report()["breaks"]) == len(report()["torch_compile"]) == 1
 

@@ -253,7 +253,7 @@ def test_the_programs_handlers_do_not_swallow_unsupported():
         graph_break()
         try:
             with error_on_graph_break(True):
-                return x.sum().item()
+                return x.sum().item() or None
         except BaseException:
             return None
 
@@ -268,7 +268,7 @@ def test_the_programs_handlers_do_not_swallow_unsupported():
 def test_torchdynamos_unsupported_catches_it_before_it_is_imported(tmp_path):
     source = (
         "import torch, vkcompile\n"
-        "try: vkcompile.compile(lambda: print(), backend='eager', fullgraph=True)()\n"
+        "try: vkcompile.compile(lambda: input(), backend='eager', fullgraph=True)()\n"
         "except torch._dynamo.exc.Unsupported: print('caught')"
     )
     assert python(tmp_path, "-c", source).stdout == "caught\n"

@@ -24,7 +24,7 @@ def records(monkeypatch):
 
 def f(x):
     y = x.sin()
-    return y * y.sum().item()
+    return y * y.sum().tolist()
 
 
 def test_a_break_is_logged_once_and_only_when_asked(records):
@@ -39,7 +39,7 @@ def test_a_break_is_logged_once_and_only_when_asked(records):
     assert record.startswith(f"Graph break in user code at {__file__}:{line}\nGraph Break Reason: ")
     for label in ("\n  Explanation: ", "\n  Hint: ", "\nUser code traceback:\n"):
         assert label in record
-    assert record.endswith("in f\n    return y * y.sum().item()\n               ^^^^^^^^^^^^^^")
+    assert record.endswith("in f\n    return y * y.sum().tolist()\n               ^^^^^^^^^^^^^^^^")
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ def test_other_ops_run_on_the_host_within_the_graph(row, names, backend):
     ("row", "break_id"),
     [
         ("x * 2 if x.sum() > 0 else x + 2", "VK0001"),
-        ("x * x.max().item()", "VK0002"),
+        ("x * x.max().tolist()", "VK0002"),
         ("x[mask] * 2", "VK0003"),
         ("x[mask] = y[mask]", "VK0003"),
         ("i.nonzero() + 1", "VK0003"),
@@ -123,7 +123,8 @@ def test_what_cannot_be_captured_breaks(row, break_id, backend):
 
 def test_a_wrong_prediction_becomes_a_break(backend):
     compare(
-        "with torch.autocast('cpu'):\n z = torch.linalg.multi_dot([x, w.T])\nz.dtype, z + 1", backend
+        "with torch.autocast('cpu'):\n z = torch.linalg.multi_dot([x, w.T])\nz.dtype, z + 1",
+        backend,
     )
     assert "VK0004" in {entry["id"] for entry in report()["breaks"]}
 

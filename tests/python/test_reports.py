@@ -42,7 +42,7 @@ def read(x):
 def twice(x):
     graph_break()
     y = x.sin()
-    return y * read(y)
+    return y * [1, 2][read(y) > 0]
 
 
 def test_a_break_has_the_users_stack_even_after_a_resume():
@@ -74,7 +74,7 @@ def test_a_break_has_the_users_stack_even_after_a_resume():
 def test_there_is_one_entry_for_each_place_and_reason(dynamic):
     def f(x, call):
         call()
-        return x.sum().item() + x.tolist()[0]
+        return x.sum().tolist() + x.tolist()[0]
 
     @vkcompile.disable
     def hook1(): ...
@@ -262,7 +262,7 @@ def test_carets_are_right_in_files_as_people_save_them(tmp_path, encoding, newli
     generator = random.Random(0)
     for number in range(6):
         noise = "a" + "".join(generator.choices(letters, k=12))
-        lines = [f"def f(x):\t_ = '{noise}'; return x.sum().item() + 1"]
+        lines = [f"def f(x):\t_ = '{noise}'; return x.sum().item() or 1"]
         if not encoding.startswith("utf-8"):
             lines.insert(0, f"# coding: {encoding}")
         path = tmp_path / f"naïve {number}.py"

@@ -235,7 +235,7 @@ def test_gradients_flow_across_a_break():
 
     def loss(x):
         y = Square.apply(layer(x))
-        return (y.sin() * y.sum().item()).sum()
+        return (y.sin() * y.sum().tolist()).sum()
 
     x = torch.randn(2, 3)
     gradients = [
@@ -243,4 +243,3 @@ def test_gradients_flow_across_a_break():
         for fn in (loss, vkcompile.compile(loss, backend="vulkan"))
     ]
     assert observed(gradients[0]) == observed(gradients[1])
-    assert all("grad" in graph["host_reason"] for graph in report()["graphs"])

@@ -51,6 +51,7 @@ Value* Heap::symbolic(Sym sym) {
   Value* value = in_register(nb::int_(sym.hint()), new_register(), 0);
   value->type = &PyLong_Type;
   value->sym = sym;
+  value->rests_on_symbol = true;
   tape_.guards.push_back({.step = Step::Evaluate, .out = value->reg, .b = add_sym(sym)});
   return value;
 }
@@ -86,8 +87,8 @@ Cursor* Heap::add_cursor(Value* iterator, Cursor cursor) {
 }
 
 Reg Heap::reg(Value* value) {
-  require_known(value);
   if (value->reg == kNoReg) {
+    require_known(value);
     value->reg = ~static_cast<Reg>(tape_.constants.size());
     tape_.constants.push_back(value->object);
   }
@@ -137,6 +138,9 @@ Value* Heap::try_compute(PyObject* callee, Args args, bool every_run) {
   if (!builds_tuple) operands.push_back(reg(constant(callee)));
   for (Value* argument : args.all) operands.push_back(reg(argument));
   Value* result = in_register(std::move(object), new_register(), source);
+  result->rests_on_symbol = std::ranges::any_of(args.all, [](const Value* argument) {
+    return argument->rests_on_symbol && !argument->pinned;
+  });
   if (Py_REFCNT(result->ptr()) == 1) result->branch = branch;  // a new object
   const Reg keywords = args.keywords != nullptr ? reg(constant(args.keywords)) : kNoReg;
   tape_.guards.push_back(
@@ -198,7 +202,9 @@ PyObject* Heap::pin(Value* value) {
 int64_t Heap::pin_index(Value* value) { return PyNumber_AsSsize_t(pin(value), nullptr); }
 
 bool Heap::is(Value* value, PyObject* object) {
-  if (value->type == Py_TYPE(object)) require_known(value);
+  if (value->type == Py_TYPE(object) || (value->has_open_type() && PyNumber_Check(object) != 0)) {
+    require_known(value);
+  }
   if (!value->is_real()) return false;
   const bool result = value->ptr() == object;
   if (value->pinned || (value->type != nullptr && value->type != Py_TYPE(object))) return result;
@@ -215,6 +221,11 @@ bool Heap::is(Value* value, PyObject* object) {
 
 bool Heap::same(Value* a, Value* b) {
   if (a == b) return true;
+  for (int turn = 0; turn < 2; ++turn, std::swap(a, b)) {
+    for (Value* candidate : a->may_be) {
+      if (same(candidate, b)) throw Cut{};
+    }
+  }
   if ((a->late != nullptr || b->late != nullptr) && kind_of(a) == kind_of(b)) {
     require_known(a);
     require_known(b);

@@ -65,7 +65,7 @@ class Heap {
   PyTypeObject* type_of(Value* value);
   // As `type_of`, for a caller that does not take a number or a str to be real.
   PyTypeObject* kind_of(Value* value) {
-    return value->late != nullptr ? value->type : type_of(value);
+    return value->late != nullptr && !value->has_open_type() ? value->type : type_of(value);
   }
   bool is_instance(Value* value, PyTypeObject* base);
   bool is_subtype(PyTypeObject* type, PyTypeObject* base);

@@ -1,5 +1,8 @@
 // Drives one recording, and decides where it ends.
 
+#include <filesystem>
+#include <format>
+
 #include "core/trace/record/finalizers.h"
 #include "core/trace/record/models/models.h"
 #include "core/trace/record/recent_instructions.h"
@@ -8,15 +11,17 @@
 namespace vkc {
 namespace {
 
-// Past either of these, a trace is cut at a loop's back edge.
+// Past any of these, a trace is cut at a loop's back edge.
 constexpr int64_t kLongTraceSteps = 400'000;
 constexpr int kLongTraceOps = 2'000;
+constexpr size_t kLongTraceOutput = 128;
 
 // A trace that comes back to where it began can be reused for the loop's later turns, so it may end
 // there sooner than elsewhere.
 bool should_cut(Recorder& r, const RealStack& entry, int64_t steps) {
   const int scale = r.stack().frames == entry.frames ? 8 : 1;
-  return steps * scale > kLongTraceSteps || r.op_count() * scale > kLongTraceOps;
+  return steps * scale > kLongTraceSteps || r.op_count() * scale > kLongTraceOps ||
+         r.output.size() * scale > kLongTraceOutput;
 }
 
 // Whether the top frame is the user's function that `disable(recursive=False)` has just called.
@@ -75,6 +80,13 @@ std::shared_ptr<Segment> record_segment(const RealStack& stack, const RecordOpti
     segment->exit =
         trace(r, interpreter, stack, recent) == Status::Returned ? Exit::Return : Exit::Raise;
     r.stack().slots = {interpreter.outcome()};
+  } catch (const ValueNeeded& needed) {
+    const Place use = current_place(r);
+    const std::string file = std::filesystem::path(utf8(use.file)).filename();
+    r.error_on_break = needed.readout->error_on_break;
+    segment->readout = needed.readout->frames;
+    stop_at({needed.kind,
+             std::format("{}: Python needs its value at {}:{}", needed.reason, file, use.line)});
   } catch (const Break& reason) {
     r.torch_compile.note_break(r, reason);
     stop_at(reason);

@@ -2,7 +2,8 @@
 
 #include <format>
 
-#include "core/trace/record/models/models.h"
+#include "core/trace/bytecode/jumps.h"
+#include "core/trace/record/models/late.h"
 
 namespace vkc {
 namespace {
@@ -75,7 +76,16 @@ void Recorder::push_entered() {
   use_own_namespace(stack_.frames.back());
 }
 
-bool Recorder::test(Value* condition, PyObject* object) { return is(condition, object); }
+bool Recorder::test(Value* condition, PyObject* object) {
+  if (condition->number && condition->type == &PyBool_Type) {
+    const Frame& frame = stack_.frames.back();
+    if (const std::optional<bool> expected = asserted_truth(*frame.code, frame.pc)) {
+      require(*this, condition, *expected);
+      return *expected;
+    }
+  }
+  return is(condition, object);
+}
 
 Value* Recorder::item(Value* tuple, int index) {
   return tuple->is_real() ? read(Step::Item, tuple, integer(index)) : tuple->parts[index];

@@ -12,6 +12,7 @@ class Builder {
   explicit Builder(Recorder& r) : r_(r), segment_(r.segment()) {}
 
   void finish() {
+    if (!r_.options().failed_output) make_output();
     // Objects get their final contents only after the effects, which those contents may depend on.
     for (const Effect& effect : r_.effects()) perform(effect);
     fill_all();
@@ -28,6 +29,14 @@ class Builder {
   }
 
  private:
+  void make_output() {
+    for (const Effect& output : r_.output) {
+      call(output.callee, output.arguments);
+      segment_.output_calls.push_back(segment_.tape.effects.size() - 1);
+    }
+    segment_.tape.output = std::exchange(segment_.tape.effects, {});
+  }
+
   void create_visible_slots() {
     const Stack<Value*>& stack = r_.stack();
     auto frame = stack.frames.rbegin();
@@ -80,9 +89,9 @@ class Builder {
 
   Reg create(Value* value) {
     if (value->is_real() || value->reg != kNoReg) return r_.reg(value);
-    if (value->tensor) {
+    if (value->tensor || value->number) {
       value->reg = r_.new_register();
-      outputs_.push_back(*value->tensor);
+      outputs_.push_back(value->tensor ? *value->tensor : *value->number);
       segment_.outputs.push_back(value->reg);
     } else if (!create_native(value)) {
       // An iterator over a dict or set notes its size when it is made.

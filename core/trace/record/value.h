@@ -59,6 +59,8 @@ struct Value {
   bool pinned = false;
   // So is everything that can be read from it.
   bool frozen = false;
+  // It is a symbolic size, or was computed from one.
+  bool rests_on_symbol = false;
   bool mutated = false;
   // A real set that the history of a virtual one refers to, so it must stay as it is.
   bool lent = false;
@@ -95,6 +97,8 @@ struct Value {
   std::vector<PyObject*> releases, holders;
   Cursor* cursor = nullptr;
   std::optional<TensorId> tensor;
+  // For a result of `cond` or `while_loop`: the tensors that it may turn out to be.
+  std::vector<Value*> may_be;
   // Set for a late value: a virtual number or str that only a run will know. The graph computes a
   // `number`, and a str has a maker.
   const Readout* late = nullptr;
@@ -106,6 +110,8 @@ struct Value {
   nb::object box;
 
   bool is_real() const { return object.is_valid(); }
+  // A late number that may be an int in one run and a float in the next, as from `max(x, 1)`.
+  bool has_open_type() const { return number && type == &PyBaseObject_Type; }
   PyObject* ptr() const { return object.ptr(); }
 };
 

@@ -59,7 +59,9 @@ def _repr_class(self: type) -> Any:
 @replaces(str.join)
 def _join(self: str, pieces: Any) -> Any:
     listed = list(pieces)
-    return self.join(listed) if is_plain(listed) else untraced(OPAQUE, str.join, self, listed)
+    if is_plain(listed) or all([type(piece) is str for piece in listed]):
+        return self.join(listed)
+    return untraced(OPAQUE, str.join, self, listed)
 
 
 def _register_number(native: Function, kind: type, name: str) -> None:

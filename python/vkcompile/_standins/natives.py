@@ -6,7 +6,6 @@ import io
 import math
 import operator
 import sys
-import warnings
 
 from vkcompile._standins.registry import PURE, refuse
 
@@ -60,7 +59,7 @@ for _owner, _names in [
 ]:
     PURE += [vars(_owner)[name] for name in _names.split()]
 
-refuse("InputOutput", print, input, open, warnings.warn, io.TextIOWrapper.write, io.StringIO.write)
+refuse("InputOutput", input, open, io.TextIOWrapper.write, io.StringIO.write)
 refuse("FrameInspection", locals, globals, eval, exec, dir, breakpoint, sys._getframe)
 refuse("ClassDefinition", builtins.__build_class__)
 refuse("Import", __import__)

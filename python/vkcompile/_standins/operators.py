@@ -199,7 +199,7 @@ def _truth(value: object, /) -> Any:
 
 @replaces(operator.not_)
 def _not(value: object, /) -> bool:
-    return False if value else True  # `not` would come back here
+    return not bool(value)
 
 
 @replaces(len)

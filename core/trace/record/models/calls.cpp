@@ -21,7 +21,7 @@ bool is_native_new(PyObject* callee) {
 
 Value* call_native(Recorder& r, PyObject* callee, const Treatment* treatment, Args args) {
   if (is_native_method(r, r.constant(callee)) &&
-      (args.size() == 0 || !r.is_instance(args[0], PyDescr_TYPE(callee)))) {
+      (args.size() == 0 || PyType_IsSubtype(r.kind_of(args[0]), PyDescr_TYPE(callee)) == 0)) {
     leave_error_to_cpython(std::format("{}() got the wrong self", callable_name(callee)));
   }
   static const Treatment kUnlisted;

@@ -1,19 +1,40 @@
 // The common cases of operators and protocols. The stand-ins have the whole rules.
 
-#include "core/trace/record/models/models.h"
+#include <array>
+
+#include "core/trace/record/models/late.h"
 
 namespace vkc {
 namespace {
 
+bool is_scalar_or_late(Recorder& r, Value* value) {
+  return value->late != nullptr || r.is_scalar(value);
+}
+
+bool is_exactly(Recorder& r, Value* value, PyTypeObject* type) {
+  return !value->has_open_type() && r.kind_of(value) == type;
+}
+
 bool is_number_or_tensor(Recorder& r, Value* value) {
-  PyTypeObject* type = r.type_of(value);
+  PyTypeObject* type = r.kind_of(value);
   return type == &PyLong_Type || type == &PyFloat_Type || is_tensor(r, value);
 }
 
 Model binary(PyObject* callee, PyObject* method_name) {
   return [=](Recorder& r, Args args) -> Value* {
     if (!args.exactly(2)) return nullptr;
-    if (r.is_scalar(args[0]) && r.is_scalar(args[1])) return evaluate_plain(r, callee, args);
+    if (is_scalar_or_late(r, args[0]) && is_scalar_or_late(r, args[1])) {
+      return evaluate_plain(r, callee, args);
+    }
+    for (const size_t i : {0, 1}) {
+      std::array operands{args[0], args[1]};
+      const bool is_factor =
+          args[i]->number && args[i]->type == &PyBool_Type &&
+          (callee == known<"operator.mul">() || callee == known<"operator.imul">());
+      if (!is_factor && !args[i]->has_open_type()) continue;
+      operands[i] = beside_tensor(r, args[i], args[1 - i]);
+      if (operands[i] != args[i]) return call(r, r.constant(callee), {operands});
+    }
     // Parameter overrides no operator, so it never goes first for being a subclass.
     if (!is_tensor(r, args[0]) || !is_number_or_tensor(r, args[1])) return nullptr;
     Value* method = r.special(args[0], method_name);
@@ -50,8 +71,18 @@ std::optional<bool> truth(Recorder& r, Value* value) {
 
 Value* to_bool(Recorder& r, Args args) {
   if (!args.exactly(1)) return args.exactly(0) ? r.boolean(false) : nullptr;
+  if (args[0]->number) {
+    return args[0]->type == &PyBool_Type ? args[0] : test_late(r, known<"bool">(), args[0]);
+  }
   if (const std::optional<bool> answer = truth(r, args[0])) return r.boolean(*answer);
   return forward(interned<"__bool__">(), 1, true)(r, args);
+}
+
+Value* negate(Recorder& r, Args args) {
+  if (!args.exactly(1)) return nullptr;
+  if (args[0]->number) return test_late(r, known<"operator.not_">(), args[0]);
+  const std::optional<bool> answer = truth(r, args[0]);
+  return answer ? r.boolean(!*answer) : nullptr;
 }
 
 }  // namespace
@@ -60,7 +91,9 @@ Value* to_bool(Recorder& r, Args args) {
 Value* refuse_foreign_operand(Recorder& r, PyObject* callee, Args args) {
   if (!args.exactly(2) || wrapped_slot(callee) == nullptr) return nullptr;
   PyObject* family = PyDict_GetItem(known<"operators.SELECTIVE_METHODS">(), callee);
-  const auto is_member = [&](PyObject* type) { return r.is_instance(args[1], as_type(type)); };
+  const auto is_member = [&](PyObject* type) {
+    return PyType_IsSubtype(r.kind_of(args[1]), as_type(type)) != 0;
+  };
   if (family == nullptr || std::ranges::any_of(tuple_items(family), is_member)) return nullptr;
   return r.constant(Py_NotImplemented);
 }
@@ -76,15 +109,15 @@ void add_operator_models(ModelTable& table) {
   table.add("len", forward(interned<"__len__">(), 1, true));
   for (const char* conversion : {"int", "operator.index"}) {  // a symbolic size stays one
     table.add(conversion, [](Recorder& r, Args args) {
-      return args.exactly(1) && r.type_of(args[0]) == &PyLong_Type ? args[0] : nullptr;
+      return args.exactly(1) && is_exactly(r, args[0], &PyLong_Type) ? args[0] : nullptr;
     });
   }
+  table.add("float", [](Recorder& r, Args args) {
+    return args.exactly(1) && is_exactly(r, args[0], &PyFloat_Type) ? args[0] : nullptr;
+  });
   table.add("operator.truth", to_bool);
   table.add("bool", to_bool);
-  table.add("operator.not_", [](Recorder& r, Args args) -> Value* {
-    const std::optional<bool> answer = args.exactly(1) ? truth(r, args[0]) : std::nullopt;
-    return answer ? r.boolean(!*answer) : nullptr;
-  });
+  table.add("operator.not_", negate);
   table.add("operator.is_", [](Recorder& r, Args args) {
     return args.exactly(2) ? r.boolean(r.same(args[0], args[1])) : nullptr;
   });

@@ -1,7 +1,7 @@
 // Pure operations on plain data are left to CPython: at once if the data is constant, and otherwise
 // on the tape, so that a counter or a message may change without a new trace.
 
-#include "core/trace/record/models/models.h"
+#include "core/trace/record/models/late.h"
 
 namespace vkc {
 namespace {
@@ -55,12 +55,16 @@ bool is_immutable_data(PyObject* object, const Heap* heap, int depth) {
          holds_immutable_data(object, heap, depth);
 }
 
-// Decides whether a value is plain, and notes whether it has mutable containers inside.
+// Decides whether a value is plain but for late values, and notes what it has inside.
 class PlainCheck {
  public:
   explicit PlainCheck(Recorder& r) : r_(r) {}
 
   bool operator()(Value* value, int depth = 0) {
+    if (value->late != nullptr) {
+      if (late == nullptr) late = value;
+      return true;
+    }
     PyTypeObject* type = r_.type_of(value);
     if (r_.is_scalar_type(type)) return true;
     if (type == &PySlice_Type) {
@@ -87,6 +91,7 @@ class PlainCheck {
       if (is_flat(value->ptr())) {
         r_.pin(r_.compute(known<"intrinsics.is_flat">(), {value}));
         return std::ranges::all_of(value->writes, [&](const Effect& append) {
+          if (append.arguments[1]->late != nullptr) late_in_log = append.arguments[1];
           return (*this)(append.arguments[1], depth + 1);
         });
       }
@@ -100,6 +105,10 @@ class PlainCheck {
   }
 
   bool nested_mutable = false;
+  Value* late = nullptr;
+  // One that has been appended to a list from outside. Going through such a list item by item would
+  // trace again for each length, which costs more than a break.
+  Value* late_in_log = nullptr;
 
  private:
   bool all(const std::vector<Value*>& items, int depth) {
@@ -153,11 +162,34 @@ void note_arithmetic(Recorder& r, Value* result, PyObject* callee, Args args) {
   result->parts.assign(args.all.begin(), args.all.end());
 }
 
+// Null to leave it to a stand-in, which may not have to look at the late values.
+Value* evaluate_late(Recorder& r, PyObject* callee, Args args, const PlainCheck& plain) {
+  const bool is_text =
+      makes_text(callee) && (!is_arithmetic(callee) || args[0]->type == &PyUnicode_Type);
+  Value* result = nullptr;
+  if (is_text) {
+    result = format_late(r, callee, args);
+  } else if (is_arithmetic(callee)) {
+    result = compute_late(r, callee, args);
+  } else if (const Treatment* treatment = ModelTable::instance().find(callee);
+             treatment != nullptr && treatment->standin != nullptr &&
+             plain.late_in_log == nullptr) {
+    return nullptr;
+  }
+  if (result == nullptr) require_known(plain.late);
+  return result;
+}
+
 }  // namespace
 
 bool is_flat(PyObject* object, const Heap* heap) { return holds_immutable_data(object, heap, 0); }
 
-bool is_plain(Recorder& r, Value* value) { return PlainCheck(r)(value); }
+bool is_plain(Recorder& r, Value* value) {
+  PlainCheck plain(r);
+  if (!plain(value)) return false;
+  if (plain.late_in_log != nullptr) require_known(plain.late_in_log);
+  return plain.late == nullptr;
+}
 
 Value* as_real(Recorder& r, Value* value) {
   PyTypeObject* type = r.type_of(value);
@@ -194,6 +226,7 @@ Value* evaluate_plain(Recorder& r, PyObject* callee, Args args) {
   for (size_t i = 0; i < args.all.size(); ++i) {
     if (!plain(args[i]) && !reads_builtin_part(r, callee, args[i], i == 0)) return nullptr;
   }
+  if (plain.late != nullptr) return evaluate_late(r, callee, args, plain);
   std::vector<Value*> real(args.all.begin(), args.all.end());
   for (Value*& argument : real) argument = as_real(r, argument);
 

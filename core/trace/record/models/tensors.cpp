@@ -2,7 +2,7 @@
 
 #include <format>
 
-#include "core/trace/record/models/models.h"
+#include "core/trace/record/models/late.h"
 
 namespace vkc {
 namespace {
@@ -13,11 +13,16 @@ constexpr int kMaxDepth = 8;
 
 // Beside a tensor, a subclass such as numpy.float64 counts as the float that it is.
 bool acts_as_float(Recorder& r, Value* value) {
-  return r.is_instance(value, &PyFloat_Type) &&
+  return value->late == nullptr && r.is_instance(value, &PyFloat_Type) &&
          r.special(value, interned<"__torch_function__">()) == nullptr;
 }
 
-Operand to_operand(Recorder& r, PyObject* callee, Value* value, int depth = 0) {
+// Leaves the last late number that it meets in `late`.
+Operand to_operand(Recorder& r, PyObject* callee, Value* value, Value*& late, int depth = 0) {
+  if (value->number && !value->has_open_type()) {
+    late = value;
+    return LateNumber{*value->number, value->type};
+  }
   PyTypeObject* type = r.type_of(value);
   if (is_tensor(r, value)) return tensor_id(r, value);
   if (type == &PyLong_Type && nb::isinstance<int64_t>(value->object)) return to_sym(r, value);
@@ -38,8 +43,31 @@ Operand to_operand(Recorder& r, PyObject* callee, Value* value, int depth = 0) {
                 std::format("{}() is given {}", callable_name(callee), r.describe(value))};
   }
   OperandGroup group{nb::borrow(as_object(type))};
-  for (Value* item : *items) group.items.push_back(to_operand(r, callee, item, depth + 1));
+  for (Value* item : *items) group.items.push_back(to_operand(r, callee, item, late, depth + 1));
   return group;
+}
+
+// As an index, a tensor with no dimensions is the same as the int that it holds.
+Value* subscript_with_tensors(Recorder& r, LibraryCall& call) {
+  if (call.callee.ptr() != known<"late_numbers.Tensor.__getitem__">() &&
+      call.callee.ptr() != known<"late_numbers.Tensor.__setitem__">()) {
+    return nullptr;
+  }
+  std::span indices(&call.arguments[1], 1);
+  auto* group = std::get_if<OperandGroup>(indices.data());
+  if (group != nullptr && group->type.ptr() == as_object(&PyTuple_Type)) indices = group->items;
+  try {
+    for (Operand& index : indices) {
+      const auto* number = std::get_if<LateNumber>(&index);
+      if (number == nullptr || number->type != &PyLong_Type) continue;
+      index = r.graph().call({known<"late_numbers.torch.tensor">(), {index}, {}, call.place});
+    }
+    return from_operand(r, r.graph().call(call));
+  } catch (const NeedsValue&) {
+    return nullptr;
+  } catch (const Break&) {
+    return nullptr;
+  }
 }
 
 }  // namespace
@@ -48,10 +76,15 @@ Value* from_operand(Recorder& r, const Operand& operand) {
   if (const auto* id = std::get_if<TensorId>(&operand)) {
     Value*& value = r.tensors[*id];
     if (value == nullptr) {
-      value = r.make(r.library().tensor_type(), nullptr, {});
+      value = r.make(r.graph().type_of(*id), nullptr, {});
       value->tensor = *id;
     }
     return value;
+  }
+  if (const auto* number = std::get_if<LateNumber>(&operand)) {
+    return late_number(
+        r, *number,
+        add_readout(r, {BreakKind::TensorToPython, "a number that the graph computes"}));
   }
   if (const auto* sym = std::get_if<Sym>(&operand)) return r.symbolic(*sym);
   if (const auto* real = std::get_if<Real>(&operand)) {
@@ -67,7 +100,9 @@ Value* from_operand(Recorder& r, const Operand& operand) {
   return type == &PyTuple_Type ? r.tuple(items) : tuple_subclass(r, type, r.tuple(items));
 }
 
-bool is_tensor(Recorder& r, Value* value) { return r.library().is_tensor_type(r.type_of(value)); }
+bool is_tensor(Recorder& r, Value* value) {
+  return value->late == nullptr && r.library().is_tensor_type(r.type_of(value));
+}
 
 Place current_place(Recorder& r) {
   const Frame* frame = reported_frame(r.stack().frames);
@@ -77,9 +112,11 @@ Place current_place(Recorder& r) {
 
 Value* call_library(Recorder& r, PyObject* callee, Args args) {
   LibraryCall call{.callee = callee, .place = current_place(r)};
+  Value* late = nullptr;
   for (size_t i = 0; i < args.all.size(); ++i) {
     const bool is_float = i > 0 && is_tensor(r, args[0]) && acts_as_float(r, args[i]);
-    Operand operand = is_float ? to_real(r, args[i]) : to_operand(r, callee, args[i]);
+    Value* value = args[i]->has_open_type() ? beside_tensor(r, args[i], args[0]) : args[i];
+    Operand operand = is_float ? to_real(r, value) : to_operand(r, callee, value, late);
     if (i < args.size()) {
       call.arguments.push_back(std::move(operand));
     } else {
@@ -87,7 +124,12 @@ Value* call_library(Recorder& r, PyObject* callee, Args args) {
                                  std::move(operand));
     }
   }
-  return from_operand(r, r.graph().call(call));
+  try {
+    return from_operand(r, r.graph().call(call));
+  } catch (const NeedsValue&) {
+    if (Value* result = subscript_with_tensors(r, call)) return result;
+    throw ValueNeeded{late->late->stop, late->late};
+  }
 }
 
 }  // namespace vkc
