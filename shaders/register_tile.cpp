@@ -1,6 +1,7 @@
 #include "shaders/register_tile.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace vkc {
 
@@ -13,6 +14,19 @@ int run_length(int size, Sym extent) {
   int length = size;
   while (size % length != 0 || !divide_exactly(extent, length)) --length;
   return length;
+}
+
+// Loops over `count` equal parts of `all`.
+void for_each_part(ir::Builder& b, const Values& all, int count,
+                   const std::function<void(Value, const Values&)>& body) {
+  b.loop(0, count, 1, [&](Value turn) {
+    Values part(all.begin(), all.begin() + std::ssize(all) / count);
+    for (size_t i = part.size(); i < all.size(); ++i) {
+      Value& chosen = part[i % part.size()];
+      chosen = ir::select(turn == i / part.size(), all[i], chosen);
+    }
+    body(turn, part);
+  });
 }
 
 }  // namespace
@@ -83,30 +97,32 @@ void RegisterTile::accumulate(std::span<const Value> down, std::span<const Value
   }
 }
 
-// The kernel holds the epilogue once, for a short run of sums, and the sums move up to it in turn.
+// The kernel holds the epilogue once, for a short run of sums. Registers cannot be indexed, so each
+// loop selects its part of what the one around it selected.
 void RegisterTile::write(const Operand& rows, Value row_tile, const Operand& columns,
                          Value column_tile) {
   ir::Builder& b = writer_.builder();
   const int length = run_length(std::min(width_, 4), columns.extent);
   const Sym runs = floor_div(columns.extent, length);
-  const Value first = row_tile * height_;
-  b.loop(first, ir::min(first + height_, writer_.value(rows.extent)), 1, [&](Value row) {
-    const Point start = writer_.moved(batch_, rows.variables, writer_.index(row, rows.extent));
-    b.loop(0, width_ / length, 1, [&](Value turn) {
-      const Value run = column_tile * (width_ / length) + turn;
-      b.when(run < writer_.value(runs), [&] {
-        writer_.provide(dot_, Values(sums_.begin(), sums_.begin() + length));
-        const Index column = writer_.index(run, runs) * length;
-        writer_.write(writer_.run(start, columns.variables, column, length));
-      });
-      move_up(length, width_);
-    });
-    move_up(width_, height_ * width_);
-  });
-}
-
-void RegisterTile::move_up(int distance, int end) {
-  for (int i = distance; i < end; ++i) sums_[i - distance].set(sums_[i]);
+  const int band = height_ > 4 ? std::gcd(height_, 4) : 1;
+  for_each_part(b, {sums_.begin(), sums_.end()}, height_ / band,
+                [&](Value outer, const Values& lines) {
+                  for_each_part(b, lines, band, [&](Value inner, const Values& line) {
+                    const Value row = row_tile * height_ + outer * band + inner;
+                    b.when(row < writer_.value(rows.extent), [&] {
+                      const Point start =
+                          writer_.moved(batch_, rows.variables, writer_.index(row, rows.extent));
+                      for_each_part(b, line, width_ / length, [&](Value turn, const Values& sums) {
+                        const Value run = column_tile * (width_ / length) + turn;
+                        b.when(run < writer_.value(runs), [&] {
+                          writer_.provide(dot_, sums);
+                          const Index column = writer_.index(run, runs) * length;
+                          writer_.write(writer_.run(start, columns.variables, column, length));
+                        });
+                      });
+                    });
+                  });
+                });
 }
 
 }  // namespace vkc

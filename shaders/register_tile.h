@@ -39,8 +39,6 @@ class RegisterTile {
              ir::Value column_tile);
 
  private:
-  void move_up(int distance, int end);
-
   KernelWriter& writer_;
   ExprId dot_;
   Point batch_;
