@@ -180,6 +180,42 @@ def test_a_count_from_data_is_one_break_and_no_recompile(backend, select):
         assert observed(compiled(x)) == observed(fn(x))
 
 
+@pytest.mark.parametrize("backend", ["cpu", "eager"])
+@pytest.mark.parametrize(
+    "op",
+    [
+        lambda x: torch.special.erfcx(x).T,
+        lambda x: torch.linalg.inv(x @ x.T + torch.eye(len(x))),
+        lambda x: torch.kthvalue(x, len(x) // 2, 0),
+        lambda x: torch.cumulative_trapezoid(x, dim=0),
+        lambda x: F.max_pool3d(x.expand(1, 2, -1, -1), 2),
+        lambda x: torch.hann_window(len(x)),
+        lambda x: F.pad(x, (0, 0, 0, -len(x) % 4)),
+    ],
+)
+def test_host_ops_keep_sizes_symbolic(backend, op):
+    compiled = vkcompile.compile(op, backend=backend, fullgraph=True)
+    for rows in (9, 14, 7, 33, 5, 6, 101):
+        x = torch.randn(rows, 4)
+        assert observed(compiled(x)) == observed(op(x))
+    assert graph_count() == 2
+
+
+@pytest.mark.parametrize("op", [torch.linalg.svdvals, lambda x: torch.pdist(x)])
+def test_a_host_op_with_no_simple_rule_is_traced_for_each_size(op):
+    compiled = vkcompile.compile(op, backend="cpu", fullgraph=True)
+    for rows in (3, 4, 5, 30, 20, 2):
+        x = torch.randn(rows, 20)
+        assert observed(compiled(x)) == observed(op(x))
+
+
+def test_a_mask_over_a_growing_input():
+    compiled = vkcompile.compile(lambda x: x.sin().unique().cos(), backend="cpu")
+    for length in range(2, 30):
+        assert observed(compiled(ramp(length))) == observed(ramp(length).sin().unique().cos())
+    assert len(report()["recompiles"]) == 1
+
+
 def marked(mark, *shape, **bounds):
     x = ramp(*shape)
     mark(x, 0, **bounds)

@@ -100,14 +100,15 @@ Sym to_sym(Recorder& r, Value* value, int depth);
 
 // Redoes integer arithmetic on symbols, so that `n + 1` is known to be one more than `n`.
 std::optional<Sym> derive(Recorder& r, Value* value, int depth) {
-  if (value->maker == nullptr || depth == kMaxDepth || value->parts.size() != 2)
-    return std::nullopt;
+  if (value->maker == nullptr || depth == kMaxDepth) return std::nullopt;
   for (Value* part : value->parts) {
     if (part->type != &PyLong_Type || !nb::isinstance<int32_t>(part->object)) return std::nullopt;
   }
   PyObject* callee = value->maker->ptr();
   const auto a = [&] { return to_sym(r, value->parts[0], depth + 1); };
   const auto b = [&] { return to_sym(r, value->parts[1], depth + 1); };
+  if (callee == known<"operator.neg">()) return -a();
+  if (value->parts.size() != 2) return std::nullopt;
   if (callee == known<"operator.add">() || callee == known<"operator.iadd">()) return a() + b();
   if (callee == known<"operator.sub">() || callee == known<"operator.isub">()) return a() - b();
   if (callee == known<"operator.mul">() || callee == known<"operator.imul">()) return a() * b();
