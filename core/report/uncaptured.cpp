@@ -20,6 +20,13 @@ std::string fix(const Uncaptured& error) {
   const std::string_view plain = is_loop(error) ? "while" : "if";
   switch (error.cause) {
     case Cause::Break:
+      if (error.kind == BreakKind::BranchOnTensor || error.kind == BreakKind::TensorToPython) {
+        return std::format(
+            "keep the value a tensor: choose with torch.where() or an inner cond(), and write & "
+            "and "
+            "| for `and` and `or`. Or use a plain `{}`, in which breaks are allowed.",
+            plain);
+      }
       return std::format(
           "move that operation out of {}, or use a plain `{}`, in which breaks are allowed. See "
           "`vkcompile doc {}`.",

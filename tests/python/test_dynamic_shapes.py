@@ -1,5 +1,6 @@
 """Sizes that change reuse one trace and one set of kernels."""
 
+import math
 import random
 
 import pytest
@@ -189,11 +190,12 @@ def test_a_count_from_data_is_one_break_and_no_recompile(backend, select):
         lambda x: torch.kthvalue(x, len(x) // 2, 0),
         lambda x: torch.cumulative_trapezoid(x, dim=0),
         lambda x: F.max_pool3d(x.expand(1, 2, -1, -1), 2),
+        lambda x: x[: math.ceil(len(x) / 2)] * 2,
         lambda x: torch.hann_window(len(x)),
         lambda x: F.pad(x, (0, 0, 0, -len(x) % 4)),
     ],
 )
-def test_host_ops_keep_sizes_symbolic(backend, op):
+def test_host_ops_and_arithmetic_keep_sizes_symbolic(backend, op):
     compiled = vkcompile.compile(op, backend=backend, fullgraph=True)
     for rows in (9, 14, 7, 33, 5, 6, 101):
         x = torch.randn(rows, 4)

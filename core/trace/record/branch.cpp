@@ -73,7 +73,7 @@ std::optional<Branch::Outcome> Branch::capture(Value* function, Value* operands)
   } catch (const ValueNeeded& needed) {
     // A number that was read before the branch will be known after an ordinary break.
     if (!was_read_inside(needed.readout)) throw;
-    throw error_here(Cause::Break, needed.reason, needed.kind);
+    throw error_here(Cause::Break, needed.reason + ", whose value Python needs here", needed.kind);
   } catch (const Break& stop) {
     if (stop.kind == BreakKind::EngineBug) throw;
     if (stop.kind != BreakKind::OperationRaises)

@@ -126,6 +126,19 @@ Value* new_container(Recorder& r, PyTypeObject* type, Values items) {
   return container;
 }
 
+// Notes the tensors that `result` may turn out to be, so that `is` waits for the run.
+Value* one_of(Value* result, const Carried& like, const Carried* other) {
+  std::unordered_set<Value*> seen;
+  for (const Carried* source : {&like, other}) {
+    if (source == nullptr) continue;
+    const bool is_result = !source->value->may_be.empty();
+    for (Value* origin : is_result ? Values(source->value->may_be) : Values(&source->value, 1)) {
+      if (seen.insert(origin).second) result->may_be.push_back(origin);
+    }
+  }
+  return result;
+}
+
 // Takes its tensors from the front of `tensors`.
 Value* assemble(Recorder& r, const Carried& like, const Carried* other,
                 std::span<const TensorId>& tensors) {
@@ -136,7 +149,7 @@ Value* assemble(Recorder& r, const Carried& like, const Carried* other,
   if (like.kind != Kind::Container) {
     const TensorId tensor = tensors.front();
     tensors = tensors.subspan(1);
-    if (like.kind == Kind::Tensor) return from_operand(r, tensor);
+    if (like.kind == Kind::Tensor) return one_of(from_operand(r, tensor), like, other);
     return from_operand(r, r.graph().read_number(tensor, current_place(r)));
   }
   std::vector<Value*> parts;

@@ -11,19 +11,11 @@ namespace {
 
 using Cause = Uncaptured::Cause;
 
-bool depends_on_symbol(const Value* value, int depth = 0) {
-  constexpr int kMaxDepth = 8;
-  if (value->pinned || depth == kMaxDepth) return false;
-  if (value->sym) return !resolve(*value->sym).is_constant();
-  return std::ranges::any_of(value->parts,
-                             [&](const Value* part) { return depends_on_symbol(part, depth + 1); });
-}
-
 // Nothing for a plain Python value, which needs only a guard.
 std::optional<Operand> as_predicate(Recorder& r, Value* value) {
   if (value->number) return LateNumber{*value->number, value->type};
   if (value->tensor || is_tensor(r, value)) return tensor_id(r, value);
-  if (!value->is_real() || !depends_on_symbol(value) || !r.is_instance(value, &PyLong_Type)) {
+  if (!value->rests_on_symbol || value->pinned || !r.is_instance(value, &PyLong_Type)) {
     return std::nullopt;
   }
   // The guards repeat the comparison, and its answer is the value of a new symbol.
@@ -89,7 +81,7 @@ Value* repeat(Recorder& r, Value* test, Value* body, Value* start) {
     }
   }
   return put_together(
-      r, initial, nullptr,
+      r, initial, turned.result ? &*turned.result : nullptr,
       r.graph().while_loop(tensors_of(initial), asked.subgraph, turned.subgraph, current_place(r)));
 }
 

@@ -125,7 +125,8 @@ Sym to_sym(Recorder& r, Value* value, int depth) {
   if (!value->sym) value->sym = derive(r, value, depth);
   if (value->sym) return *value->sym;
   const RecordOptions& options = r.options();
-  if (!options.dynamic.value_or(options.history.varies(value->source, hint))) {
+  if (!value->rests_on_symbol &&
+      !options.dynamic.value_or(options.history.varies(value->source, hint))) {
     return r.pin_index(value);
   }
   value->sym = r.segment().symbols.new_integer(hint);
