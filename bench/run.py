@@ -4,8 +4,9 @@ import argparse
 
 import capture
 import kernels
+import models
 
-GROUPS = {"kernels": kernels.rows, "capture": capture.rows}
+GROUPS = {"kernels": kernels.rows, "capture": capture.rows, "models": models.rows}
 
 
 def main() -> int:

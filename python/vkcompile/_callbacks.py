@@ -16,14 +16,15 @@ def _companion() -> Any:
     entry = _engine.running_entry()
     if entry._companion is None:
         entry._companion = type(entry)(_companion, *entry._settings)
-        entry._companion._companion, entry._companion._twins = entry._companion, {}
     return entry._companion
 
 
 def _compiled(function: Function) -> Function:
-    compiled: Any = functools.partial(_companion()._call, function)
-    compiled.__wrapped__ = function  # PyTorch reads `forward`'s signature
-    return compiled  # type: ignore[no-any-return]
+    @functools.wraps(function, updated=())  # PyTorch reads `forward`'s signature
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return _companion()._call(function, *args, **kwargs)
+
+    return call
 
 
 class _Unannounced:
@@ -33,25 +34,37 @@ class _Unannounced:
         pass
 
 
-def _subclass(base: type, **attributes: Any) -> Any:
+class _CompiledNode(_Unannounced):
+    _is_captured = True
+
+    def __init__(self) -> None:
+        self._companion = _companion()
+
+    def _get_user_fn(self) -> Function:
+        return functools.partial(self._companion._call, super()._get_user_fn())  # type: ignore[misc]
+
+
+def _subclass(mixin: type, base: type, **attributes: Any) -> Any:
     attributes.update(__module__=base.__module__, __qualname__=base.__qualname__)
-    return type.__new__(type(base), base.__name__, (_Unannounced, base), attributes)
+    return type.__new__(type(base), base.__name__, (mixin, base), attributes)
 
 
 def apply_compiled(kind: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """`kind.apply`, through a subclass whose own methods are compiled."""
+    """`kind.apply`, through a subclass whose methods are compiled."""
     own = {
         name: getattr(kind, name)
-        for name in ("forward", "setup_context", "backward", "vjp")
+        for name in ("forward", "setup_context")
         if getattr(kind, name) is not getattr(torch.autograd.Function, name)
     }
-    twins, key = _companion()._twins, (kind, *own.values())
-    if key not in twins:
-        twin = _subclass(kind, **{name: staticmethod(_compiled(f)) for name, f in own.items()})
-        twin._backward_cls = _subclass(kind._backward_cls, _forward_cls=twin, _is_captured=True)
-        twins[key] = twin
-    return vars(torch._C._FunctionBase)["apply"](twins[key], *args, **kwargs)
+    # Kept on the class, it goes when that does.
+    twin, made_from = vars(kind._backward_cls).get("_compiled_twin", (None, None))
+    if made_from != own:
+        methods = {name: staticmethod(_compiled(method)) for name, method in own.items()}
+        node = _subclass(_CompiledNode, kind._backward_cls)
+        twin = _subclass(_Unannounced, kind, **methods, _backward_cls=node)
+        kind._backward_cls._compiled_twin = twin, own
+    return vars(torch._C._FunctionBase)["apply"](twin, *args, **kwargs)
 
 
 def checkpoint_compiled(checkpoint: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return checkpoint(_compiled(args[0]), *args[1:], **kwargs)
+    return checkpoint(functools.partial(_companion()._call, args[0]), *args[1:], **kwargs)

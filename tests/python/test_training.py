@@ -1,6 +1,9 @@
 """Autograd's attributes, `backward`, custom functions and checkpoints inside compiled code."""
 
+import collections
+import gc
 import warnings
+import weakref
 
 import pytest
 import torch
@@ -153,6 +156,27 @@ def custom_functions_with_no_gradient(x, w):
     return quiet, Reverse.apply(x, 1.0) is x, Reverse.apply(x), Double.apply(x) is x, x
 
 
+Outputs = collections.namedtuple("Outputs", ["first", "second"])
+
+
+class Odd(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, others, saved):
+        ctx.save_for_backward(saved)
+        return Outputs(x[:2], others[0]) if others else [x]
+
+
+class Saves(torch.autograd.Function):
+    forward = staticmethod(lambda x: x)
+    setup_context = staticmethod(lambda ctx, inputs, output: ctx.save_for_forward(output))
+
+
+def odd_custom_functions(x, w):
+    with torch.no_grad():
+        results = Odd.apply(w, [x], None), Odd.apply(x, [], x)[0] is x
+    return results, Odd.apply(x, [], "no tensor")
+
+
 def checkpoints(x, w):
     calls = []
 
@@ -185,6 +209,7 @@ PROGRAMS = [
     backward_twice,
     custom_functions,
     custom_functions_with_no_gradient,
+    odd_custom_functions,
     checkpoints,
     grouping,
 ]
@@ -209,6 +234,10 @@ def test_matches_eager_wherever_a_break_falls(program, interval):
 
 def test_the_gradient_of_an_inner_tensor_still_warns():
     agree(lambda x, w: (x * w).grad)
+
+
+def test_saving_an_input_that_is_returned_is_still_an_error():
+    agree(lambda x, w: outcome(Saves.apply, x))
 
 
 def test_a_checkpoint_that_is_not_reentrant_is_one_break():
@@ -251,6 +280,23 @@ def test_a_custom_function_runs_in_graphs():
     lines = {line["line"] for graph in report()["graphs"] for line in graph["lines"]}
     for method in (Scale.forward, Scale.backward.__wrapped__):
         assert max(line for *_, line in method.__code__.co_lines() if line) in lines
+
+
+def test_custom_functions_made_for_one_call_are_freed():
+    def make():
+        class Local(torch.autograd.Function):
+            forward = staticmethod(lambda ctx, x: x * 2)
+
+        return Local
+
+    apply = vkcompile.compile(lambda kind, x: kind.apply(x), backend="eager")
+    kinds = weakref.WeakSet()
+    for _ in range(30):
+        kinds.add(kind := make())
+        apply(kind, torch.ones(1, requires_grad=True))
+    vkcompile.reset()
+    gc.collect()
+    assert list(kinds) == [kind]
 
 
 def test_a_custom_function_keeps_its_forward_derivative():

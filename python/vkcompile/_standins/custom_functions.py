@@ -1,5 +1,6 @@
 """`autograd.Function` and `checkpoint`, through which PyTorch calls the program back."""
 
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from torch.autograd import forward_ad
 from vkcompile import _callbacks
 from vkcompile._engine import BREAK_KINDS
 from vkcompile._standins.intrinsics import (
+    RAISES,
     assemble,
     derives,
     exact_type,
@@ -16,6 +18,7 @@ from vkcompile._standins.intrinsics import (
     read_field,
     untraced,
 )
+from vkcompile._standins.pytorch import any_overrides
 from vkcompile._standins.registry import ASSIGNABLE, GETTERS, Function, replaces
 from vkcompile._standins.training import is_tensor, is_view
 
@@ -49,11 +52,13 @@ def _is_transformed() -> bool:
 
 @replaces(_APPLY)
 def _apply(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if guarded(_is_transformed):
+    if guarded(_is_transformed) or any_overrides(args):
         return untraced(_AUTOGRAD, _APPLY, kind, *args, **kwargs)
     needs = tuple([is_tensor(arg) and arg.requires_grad for arg in args])
     has_setup = kind.setup_context is not _DEFAULT_SETUP
-    binds_defaults = has_setup and len(args) != kind.forward.__code__.co_argcount
+    binds_defaults = has_setup and not (
+        type(kind.forward) is FunctionType and len(args) == kind.forward.__code__.co_argcount
+    )
     if kwargs or binds_defaults or (any(needs) and torch.is_grad_enabled()):
         return hand_off(_callbacks.apply_compiled, kind, args, kwargs)
 
@@ -70,20 +75,40 @@ def _apply(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
         dirty = context.dirty_tensors or ()
         if dirty:
             hand_off(_core._increment_version, dirty)
+        saved = (*(context.to_save or ()), *(context.saved_for_forward or ())) if has_setup else ()
         if not derives(exact_type(result), tuple):
-            return _without_history(result, args, dirty)
-        return tuple([_without_history(output, args, dirty) for output in result])
+            return _without_history(result, args, dirty, saved)
+        return tuple([_without_history(output, args, dirty, saved) for output in result])
 
 
-def _without_history(output: Any, inputs: tuple[Any, ...], dirty: tuple[Any, ...]) -> Any:
+def _is_among(tensor: torch.Tensor, others: tuple[Any, ...]) -> bool:
+    return any([tensor is other for other in others])
+
+
+def _without_history(output: Any, inputs: Any, dirty: Any, saved: Any) -> Any:
     """What `Function.apply` makes of an output when it builds no node."""
     if not is_tensor(output):
         return output
-    is_input = any([output is other for other in inputs])
+    is_input = _is_among(output, inputs)
     if output.requires_grad:
         return output.detach() if is_input else hand_off(_detach_unless_view, output)
-    is_dirty = any([output is other for other in dirty])
-    return output.view_as(output) if is_input and not is_dirty else output
+    if not is_input or _is_among(output, dirty):
+        return output
+    if _is_among(output, saved):
+        return untraced(RAISES, _APPLY, _SavesItsInput, output)
+    return output.view_as(output)
+
+
+class _SavesItsInput(torch.autograd.Function):
+    """Makes PyTorch raise its own error."""
+
+    @staticmethod
+    def forward(tensor: torch.Tensor) -> torch.Tensor:
+        return tensor
+
+    @staticmethod
+    def setup_context(context: Any, inputs: Any, output: torch.Tensor) -> None:
+        context.save_for_backward(output)
 
 
 def _detach_unless_view(tensor: torch.Tensor) -> torch.Tensor:
