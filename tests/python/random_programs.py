@@ -10,7 +10,12 @@ import textwrap
 
 PRELUDE = """
 import collections, contextlib, copy, functools, itertools, operator, sys, torch
+import io, logging, math, warnings
 from vkcompile import graph_break
+
+out, logger = io.StringIO(), logging.Logger("program", logging.INFO)
+logger.addHandler(logging.StreamHandler(out))
+logger.handlers[0].setFormatter(logging.Formatter("%(funcName)s:%(lineno)d %(message)s"))
 
 class Box:
     shared = 1
@@ -124,15 +129,20 @@ EXPRESSIONS = {
         spread(*<list>, b=<int>) ; spread(**<dict>) ; (<int> + Number(<int>)) ; len(<rows>)
         <list>[Number(<int>)] ; min(map(Number, <tuple>)).value ; <list>.index(Number(<int>))
         functools.reduce(operator.sub, <list>) ; Pair(*<tuple>[:2]).second ; picky(<int>)
-        max(<dict>.values(), key=picky) ; round(<float>) ; <tensor>.stride(0)""",
+        max(<dict>.values(), key=picky) ; round(<float>) ; <tensor>.stride(0)
+        (<tensor> > 0).sum().item() ; int(<tensor>[0, 1]) ; int(<tensor>.max()) ; len(caught)
+        math.floor(<float>) ; abs(<int>) ; len(out.getvalue())""",
     "float": """
         0.5 ; -0.0 ; 2.0 ; (<float> + <int>) ; (<float> * 0.5) ; (<int> / 4) ; -<float>
-        abs(<float>) ; max(<float>, <float>)""",
+        abs(<float>) ; max(<float>, <float>) ; <tensor>[1, 0].item() ; float(<tensor>.min())
+        <tensor>.max().item() ; float(max(<float>, <int>)) ; (1 / (<float> // 2)) // 1
+        sum([<float>, <int>]) ; (math.sqrt(<float>) // 0.5)""",
     "str": """
         "a" ; "bc" ; str(<int>) ; f"{<int>}:{<float>}" ; (<str> + <str>)[:5] ; <str>.upper()
         repr(<list>)[-6:] ; f"{ <dict> }"[-8:] ; "-".join(map(str, <list>))[:6] ; <str>[::-1]
         repr(<rows>)[-7:] ; ("%s" % (<tuple>,))[:6] ; repr(sys.exception())[:9] ; f"{<int>:>3}"
-        type(<iter>).__name__ ; str(<set>)[:9]""",
+        type(<iter>).__name__ ; str(<set>)[:9] ; f"{<tensor>}" ; f"{<tensor>[0, 0]:.1f}"
+        ("%d %s" % (<float>, <list>)) ; "{}{:3}".format(<dict>, <int>) ; str([<tensor>, <bool>])""",
     "tuple": """
         (<int>, <int>) ; tuple(<list>) ; (*<deque>, 1) ; (<tuple> + <tuple>)[:4]
         divmod(<int>, 3) ; Pair(<int>, <int>) ; <tuple>[::-1] ; tuple(<set>)""",
@@ -175,7 +185,8 @@ EXPRESSIONS = {
     "tensor": """
         (<tensor> + <tensor>) ; (<tensor> * <float>) ; (<tensor> - <int>) ; <tensor>.t()
         <tensor>.clone() ; <tensor>.flip(0) ; <tensor>[:] ; <tensor>.relu() ; torch.ones(2, 2)
-        <tensor>.contiguous() ; <tensor>.reshape(4).view(2, 2) ; <tensor>.add_(1)""",
+        <tensor>.contiguous() ; <tensor>.reshape(4).view(2, 2) ; <tensor>.add_(1)
+        torch.full((2, 2), <float>) ; <tensor>.clamp(max=max(<float>, 1)) ; (<tensor> * <bool>)""",
     "bool": """
         (<int> < <int>) ; (<int> == <int>) ; (<int> in <list>) ; (<key> in <dict>) ; bool(<set>)
         (<int> in <set>) ; (<list> is <list>) ; (<box> is <box>) ; (<list> == <list>)
@@ -183,7 +194,8 @@ EXPRESSIONS = {
         (<str> < <str>) ; hasattr(<box>, "extra") ; isinstance(<box>, Slotted) ; (<@int> % 2 == 0)
         (<tensor> is <tensor>) ; (<float> > 0) ; (<set> <= <set>) ; (<int> in <deque>)
         (<list> in <rows>) ; (<rows> == <rows>) ; (<tuple> < <tuple>) ; any(map(picky, <tuple>))
-        (<func> == <func>) ; (<int> in <dict>.values()) ; (<deque> == <deque>)""",
+        (<func> == <func>) ; (<int> in <dict>.values()) ; (<deque> == <deque>)
+        bool(<tensor>[0, 0]) ; (not <tensor>.min()) ; (<tensor>.max().item() > <int>)""",
     "index": "0 ; -1 ; 1 ; (<@int> % 3)",
     "key": '"a" ; "b" ; 1 ; True ; <@int> ; <@str> ; (1, <@int>)',
     "error": "ValueError(<int>) ; KeyError(<str>) ; IndexError ; StopIteration",
@@ -214,6 +226,11 @@ STATEMENTS = _choices("""
     <list>.extend(itertools.islice(<iter>, 3)) ; <deque>.remove(<int>) ; log.append(<set>.pop())
     <box>.__class__ = Box ; <box>.__dict__.update(extra=<int>) ; assert <bool>, <str>
     <deque>.extendleft(<list>) ; <@set> &= <set> ; del <list>[::2] ; <@int>, <@int> = <tuple>
+    print(<int>, <list>, <tensor>, file=out) ; print(<dict>, <rows>, sep=<str>, file=out)
+    print(<float>, <set>, <tuple>, file=out) ; print(<tensor>, Number(<int>), file=out)
+    logger.info("%s %s", <tensor>, <list>) ; logger.debug(<str>) ; logger.warning("%d", <int>)
+    warnings.warn(<str>) ; assert <tensor>.max() > 0, <str> ; assert not (<tensor> > 9).any()
+    torch._check(<bool>) ; log.append(<float>) ; log.append(<tensor>[<int> % 2] + 0)
 """)
 
 # `...` is a block, `...loop` a block in a loop, `#` a number that makes a name unique, and `$`

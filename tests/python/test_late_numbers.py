@@ -61,6 +61,7 @@ ARITHMETIC = """
     x * a, a / x, n - x, x + k * n, x.clamp(max=a), x / max(a, 1), min(n, 0.5) * x, x.long() * n
     torch.tensor(a), torch.tensor([a, n]), torch.full((2,), a),
     x.add(x, alpha=n), x * yes
+    torch.tensor([yes, True]), torch.tensor([yes, n]), torch.full((2,), yes, dtype=None)
     x.mul_(a), x.sum().item()
     x[n % 3], x[None, n % 2]
     box.log.append(a), box.table.update(n=n), setattr(box, "yes", yes), box.log[-1] + 1

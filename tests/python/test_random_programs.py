@@ -10,6 +10,7 @@ import itertools
 import os
 import random
 import sys
+import warnings
 
 import pytest
 import torch
@@ -28,9 +29,9 @@ PRELUDE_CODE = compile(PRELUDE, "<prelude>", "exec")
 class World:
     """A program's surroundings: a few objects of each kind, and the places that refer to them."""
 
-    def __init__(self, code, seed):
+    def __init__(self, code, seed, caught):
         self.seed, self.random = seed, random.Random(seed)
-        self.names = {"__name__": "program", "KINDS": KINDS, "log": [], "table": {}}
+        self.names = {"__name__": "program", "KINDS": KINDS, "log": [], "table": {}, "caught": caught}
         exec(PRELUDE_CODE, self.names)
         exec(code, self.names)
         self.arguments = {}
@@ -121,6 +122,8 @@ class World:
         roots = {"log": self.names["log"], "result": result, **self.arguments, **self.pools}
         roots |= {name: self.names[name] for name in ("table", *GLOBALS)}
         described = {name: walk(value) for name, value in roots.items()}
+        described["printed"] = self.names["out"].getvalue()
+        described["warned"] = [(str(each.message), each.lineno) for each in self.names["caught"]]
         seen.clear()  # `walk` is in a cycle, which would keep generators open
         return described
 
@@ -133,13 +136,14 @@ def outcome(function, *arguments):
 
 
 def history(code, seed, prepare):
-    world = World(code, seed)
-    main = prepare(world.names["main"])
     states = []
-    for call in range(CALLS):
-        result = outcome(main, *[world.arguments[name] for name in LOCALS])
-        states.append(world.describe(result, call == CALLS - 1 or world.random.random() < 0.3))
-        world.change()
+    with warnings.catch_warnings(record=True, action="default") as caught:
+        world = World(code, seed, caught)
+        main = prepare(world.names["main"])
+        for call in range(CALLS):
+            result = outcome(main, *[world.arguments[name] for name in LOCALS])
+            states.append(world.describe(result, call == CALLS - 1 or world.random.random() < 0.3))
+            world.change()
     return states
 
 

@@ -15,13 +15,18 @@ namespace {
 constexpr int64_t kLongTraceSteps = 400'000;
 constexpr int kLongTraceOps = 2'000;
 constexpr size_t kLongTraceOutput = 128;
+// An optimizer's loop gains nothing from a cut, since each turn has other shapes. Each parameter
+// lets a trace grow by this share of its usual length.
+constexpr double kSharePerGradient = 0.02;
 
 // A trace that comes back to where it began can be reused for the loop's later turns, so it may end
 // there sooner than elsewhere.
 bool should_cut(Recorder& r, const RealStack& entry, int64_t steps) {
-  const int scale = r.stack().frames == entry.frames ? 8 : 1;
-  return steps * scale > kLongTraceSteps || r.op_count() * scale > kLongTraceOps ||
-         r.output.size() * scale > kLongTraceOutput;
+  const double share = r.stack().frames == entry.frames ? 0.125 : 1;
+  const double allowed = share + (kSharePerGradient * static_cast<double>(r.gradients_read.size()));
+  return static_cast<double>(steps) > allowed * kLongTraceSteps ||
+         r.op_count() > allowed * kLongTraceOps ||
+         static_cast<double>(r.output.size()) > share * kLongTraceOutput;
 }
 
 // Whether the top frame is the user's function that `disable(recursive=False)` has just called.
@@ -52,8 +57,8 @@ Status trace(Recorder& r, Interpreter<Recorder>& interpreter, const RealStack& e
     } else if (instruction.op == Op::Pop || instruction.op == Op::Store ||
                instruction.op == Op::Return || instruction.op == Op::Call) {
       if (finalizers.any_dropped()) throw Cut{};
-    } else if (steps > 4 * kLongTraceSteps) {  // recursion has no back edge
-      throw Cut{};
+    } else if (steps > 4 * kLongTraceSteps && should_cut(r, entry, steps)) {
+      throw Cut{};  // recursion has no back edge
     }
   }
 }

@@ -70,6 +70,8 @@ class Recorder : public Heap {
   std::unordered_map<TensorId, Value*> tensors;
   // Objects that run code when their last reference goes.
   std::vector<Value*> finalizable;
+  // Tensors whose `grad` has been read.
+  std::unordered_set<Value*> gradients_read;
   // Iterators that a change to their container would upset, by container.
   std::unordered_map<Value*, std::vector<Value*>> open_iterators;
   std::deque<Readout> readouts;

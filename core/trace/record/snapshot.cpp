@@ -24,17 +24,19 @@ class Builder {
     }
     fill_all();
     for (Value* iterator : iterators_) advance(iterator);
+    segment_.tape.effects.insert(segment_.tape.effects.begin(), texts_.begin(), texts_.end());
     segment_.frames = r_.stack().frames;
     if (GraphRecorder* graph = r_.graph_if_started()) segment_.graph = graph->finish(outputs_);
   }
 
  private:
   void make_output() {
+    ops_ = &segment_.tape.output;
     for (const Effect& output : r_.output) {
       call(output.callee, output.arguments);
-      segment_.output_calls.push_back(segment_.tape.effects.size() - 1);
+      segment_.output_calls.push_back(ops_->size() - 1);
     }
-    segment_.tape.output = std::exchange(segment_.tape.effects, {});
+    ops_ = &segment_.tape.effects;
   }
 
   void create_visible_slots() {
@@ -69,8 +71,7 @@ class Builder {
     if (!builds_tuple) operands.push_back(create(callee));
     for (Value* argument : arguments) operands.push_back(create(argument));
     const Reg result = r_.new_register();
-    segment_.tape.effects.push_back(
-        r_.with_operands({builds_tuple ? Step::Tuple : Step::Call, result}, operands));
+    ops_->push_back(r_.with_operands({builds_tuple ? Step::Tuple : Step::Call, result}, operands));
     return result;
   }
 
@@ -93,6 +94,11 @@ class Builder {
       value->reg = r_.new_register();
       outputs_.push_back(value->tensor ? *value->tensor : *value->number);
       segment_.outputs.push_back(value->reg);
+    } else if (value->late != nullptr) {
+      // Text comes before the effects, which may change how one of its tensors prints.
+      auto* outer = std::exchange(ops_, ops_ == &segment_.tape.effects ? &texts_ : ops_);
+      value->reg = call(value->maker, value->parts);
+      ops_ = outer;
     } else if (!create_native(value)) {
       // An iterator over a dict or set notes its size when it is made.
       Value* container = value->cursor != nullptr ? value->cursor->container : nullptr;
@@ -160,6 +166,8 @@ class Builder {
 
   Recorder& r_;
   Segment& segment_;
+  std::vector<TapeOp> texts_;
+  std::vector<TapeOp>* ops_ = &segment_.tape.effects;
   std::vector<Value*> unfilled_, iterators_;
   std::unordered_set<Value*> filled_;
   std::vector<TensorId> outputs_;

@@ -78,6 +78,8 @@ with torch.inference_mode(False):
     SAMPLE_MATRIX = torch.empty(0, 0, device="cpu")
     NEEDS_GRADIENT = torch.zeros((), device="cpu", requires_grad=True)
 
+# These make a tensor of their last argument, with a dtype that follows from it.
+CREATORS = {torch.tensor, torch.as_tensor, torch.full}
 ELEMENTWISE = {
     torch.equal: torch.eq,
     Tensor.equal: Tensor.eq,

@@ -23,6 +23,9 @@ bool may_be_huge(const Value* value);
 Value* beside_tensor(Recorder& r, Value* value, Value* tensor);
 bool tensor_says(Recorder& r, PyObject* question, Value* tensor);
 
+// late_operands.cpp. For a call that has thrown NeedsValue. Null if it has no such form.
+Value* call_in_another_form(Recorder& r, LibraryCall& call);
+
 // late_text.cpp
 void add_late_text_models(ModelTable& table);
 bool makes_text(PyObject* callee);

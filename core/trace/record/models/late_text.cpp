@@ -9,6 +9,8 @@ namespace vkc {
 namespace {
 
 constexpr int kMaxNesting = 16;
+// A longer list of tensors from outside is likely to be growing, with a new trace for each length.
+constexpr Py_ssize_t kMaxItemised = 8;
 // Text is built by recursion over its pieces.
 constexpr int kMaxDistance = 256;
 
@@ -63,6 +65,9 @@ class Copier {
       for (const Effect& append : value->writes) appended.push_back(append.arguments[1]);
       Value* after = build_from(type, known<"instructions.build_list">(), appended, depth);
       return after != nullptr ? build(type, known<"operator.add">(), {before, after}) : nullptr;
+    }
+    if (type == &PyList_Type && !value->shadow.is_valid() && Py_SIZE(value->ptr()) > kMaxItemised) {
+      return nullptr;
     }
     const std::vector<Value*> items = elements(r_, value);
     if (type == &PyList_Type)

@@ -47,29 +47,6 @@ Operand to_operand(Recorder& r, PyObject* callee, Value* value, Value*& late, in
   return group;
 }
 
-// As an index, a tensor with no dimensions is the same as the int that it holds.
-Value* subscript_with_tensors(Recorder& r, LibraryCall& call) {
-  if (call.callee.ptr() != known<"late_numbers.Tensor.__getitem__">() &&
-      call.callee.ptr() != known<"late_numbers.Tensor.__setitem__">()) {
-    return nullptr;
-  }
-  std::span indices(&call.arguments[1], 1);
-  auto* group = std::get_if<OperandGroup>(indices.data());
-  if (group != nullptr && group->type.ptr() == as_object(&PyTuple_Type)) indices = group->items;
-  try {
-    for (Operand& index : indices) {
-      const auto* number = std::get_if<LateNumber>(&index);
-      if (number == nullptr || number->type != &PyLong_Type) continue;
-      index = r.graph().call({known<"late_numbers.torch.tensor">(), {index}, {}, call.place});
-    }
-    return from_operand(r, r.graph().call(call));
-  } catch (const NeedsValue&) {
-    return nullptr;
-  } catch (const Break&) {
-    return nullptr;
-  }
-}
-
 }  // namespace
 
 Value* from_operand(Recorder& r, const Operand& operand) {
@@ -127,7 +104,7 @@ Value* call_library(Recorder& r, PyObject* callee, Args args) {
   try {
     return from_operand(r, r.graph().call(call));
   } catch (const NeedsValue&) {
-    if (Value* result = subscript_with_tensors(r, call)) return result;
+    if (Value* result = call_in_another_form(r, call)) return result;
     throw ValueNeeded{late->late->stop, late->late};
   }
 }
