@@ -44,6 +44,15 @@ def _names_the_host(device: object) -> bool:
     return type(device) is str and device in ("cpu", "cpu:0")
 
 
+def text_of(resident: torch.Tensor) -> str:
+    """What a plain tensor in its place would print."""
+    plain, node = memory.snapshot(resident), resident.grad_fn
+    if node is None:
+        return repr(plain.requires_grad_(resident.requires_grad))
+    suffix = f"grad_fn=<{node.name().rpartition('::')[2]}>"
+    return str(torch._tensor_str._add_suffixes(repr(plain)[:-1], [suffix], len("tensor("), False))
+
+
 class DeviceTensor(torch.Tensor):
     """A tensor that `to_device` has put on a device, or that was computed from one."""
 
@@ -93,16 +102,13 @@ class DeviceTensor(torch.Tensor):
         return super().__complex__()
 
     def __format__(self, spec: str) -> str:
-        return format(self.detach().item(), spec) if self.dim() == 0 else super().__format__(spec)
+        if self.dim() == 0:
+            return format(self.detach().item(), spec)
+        return object.__format__(self, spec)
 
     def __repr__(self) -> str:  # type: ignore[override]
-        plain, node = memory.snapshot(self), self.grad_fn
-        if node is None:
-            return repr(memory.dressed_as(self, plain))
-        suffix = f"grad_fn=<{node.name().rpartition('::')[2]}>"
-        return str(
-            torch._tensor_str._add_suffixes(repr(plain)[:-1], [suffix], len("tensor("), False)
-        )
+        heading = "Parameter containing:\n" if isinstance(self, torch.nn.Parameter) else ""
+        return heading + text_of(self)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return memory.dressed_as(self, memory.borrow(self)).__reduce_ex__(protocol)

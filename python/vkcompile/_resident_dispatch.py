@@ -182,8 +182,18 @@ def _read_number(op: Op, args: Arguments, kwargs: Keywords) -> Any:
         return op(*args)
 
 
+def _are_the_same_view(a: torch.Tensor, b: torch.Tensor) -> bool:
+    def view(x: torch.Tensor) -> tuple[Any, ...]:
+        return _Base.data_ptr(x), x.dtype, x.shape, x.stride(), x.is_conj(), x.is_neg()
+
+    return is_resident(a) and is_resident(b) and view(a) == view(b)
+
+
 def _copy(op: Op, args: Arguments, kwargs: Keywords) -> Any:
     target, source = args[:2]
+    # `x[i] += 1` ends by copying a view to its twin, and no graph takes inputs that overlap.
+    if _are_the_same_view(target, source):
+        return target
     crosses = is_resident(target) != is_resident(source)
     if crosses and target.is_neg() == source.is_neg() and _engine.transfer(target, source):
         return target

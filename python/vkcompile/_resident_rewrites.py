@@ -27,13 +27,17 @@ _REWRITES: dict[str, Rewrite] = {}
 _DECOMPOSED = {
     "_log_softmax_backward_data",
     "_softmax_backward_data",
+    "elu_backward",
     "embedding_dense_backward",
     "gelu_backward",
+    "hardtanh_backward",
+    "leaky_relu_backward",
     "mse_loss_backward",
     "native_dropout_backward",
     "native_layer_norm_backward",
     "nll_loss_backward",
     "sigmoid_backward",
+    "silu_backward",
     "tanh_backward",
     "threshold_backward",
     "unfold_backward",
@@ -111,6 +115,31 @@ def _register_softmax(name: str) -> None:
 
 _register_softmax("softmax")
 _register_softmax("log_softmax")
+
+
+@_rewrites("_safe_softmax")
+def _softmax_or_zeros(device: Device, x: Tensor, dim: int, dtype: Any = None) -> Any:
+    weights = _run(device, "softmax", x, dim, dtype=dtype)
+    if weights is NotImplemented:
+        return weights
+    return weights.masked_fill_(x.isneginf().all(dim, keepdim=True), 0)
+
+
+@_rewrites("_adaptive_avg_pool2d")
+def _adaptive_average(device: Device, x: Tensor, sizes: Sequence[int]) -> Any:
+    return _run(device, "adaptive_avg_pool2d", x, sizes)
+
+
+@_rewrites("native_batch_norm")
+def _batch_norm(device: Device, x: Tensor, *others: Any) -> Any:
+    weight, bias, mean, variance, training, momentum, eps = others
+    if training or mean is None:
+        return NotImplemented
+    result = _run(
+        device, "batch_norm", x, weight, bias, mean, variance, False, momentum, eps, False
+    )
+    # Only training has batch statistics to keep.
+    return result if result is NotImplemented else (result, mean.new_empty(0), mean.new_empty(0))
 
 
 def _subscript(indices: Sequence[Tensor | None]) -> tuple[Any, ...] | None:

@@ -253,7 +253,9 @@ def test_growing_keeps_the_elements_and_the_views(backend):
 @on_each_device
 def test_reading_a_little_of_a_large_tensor_moves_a_little(backend):
     plain, resident = fresh(backend, 300, 300)
+    plain[8] += 1
     with staying_on_the_device(up_to=2000):
+        resident[8] += 1
         assert resident[7, 9].item() == plain[7, 9].item()
         assert resident[8].tolist() == plain[8].tolist()
     assert_same(resident[:, 9], plain[:, 9])
