@@ -101,6 +101,14 @@ def test_200_lengths_trace_at_most_twice(attend, dynamic, traces):
     assert graph_count() == traces, report()["recompiles"]
 
 
+def test_a_sum_that_grows_long_needs_no_third_trace():
+    compiled = vkcompile.compile(lambda x: x.square().mean(), backend="vulkan")
+    for length in range(2, 202, 9):
+        x = torch.randn(length, 768)
+        assert observed(compiled(x)) == observed(x.square().mean())
+    assert graph_count() == 2, report()["recompiles"]
+
+
 @pytest.mark.parametrize("attend", [fused_attention, written_out_attention])
 @pytest.mark.parametrize("cache", [Grown, Preallocated])
 @pytest.mark.parametrize("prompt", [1, 7])

@@ -121,17 +121,15 @@ Value* Branch::run(Value* function, Value* operands) {
   throw error_here(Cause::TooLong, "");
 }
 
-// Models refuse to change objects from outside. This catches effects that belong to no object.
+// Models refuse to change objects from outside. This catches the effects on classes and caches.
 void Branch::check_effects(size_t first) {
   for (const Effect& effect : r_.effects() | std::views::drop(first)) {
     if (effect.callee->ptr() == known<"intrinsics.set_error_on_break">()) continue;
     Value* target = effect.arguments.empty() ? effect.callee : effect.arguments[0];
     if (target->branch == number_ && target->mutated) continue;
-    if (target->is_real() && PyType_Check(target->ptr()) && effect.arguments.size() == 3) {
-      throw ChangesOutside{target, effect.arguments[1]};
-    }
-    throw Break{BreakKind::OpaqueCall,
-                std::format("{}() has a side effect", r_.describe(effect.callee))};
+    const bool has_key =
+        target->is_real() && PyType_Check(target->ptr()) && effect.arguments.size() == 3;
+    throw ChangesOutside{target, has_key ? effect.arguments[1] : nullptr};
   }
 }
 
