@@ -146,6 +146,13 @@ def test_a_value_that_is_needed_is_one_break_where_it_was_read(use):
         )
 
 
+@pytest.mark.parametrize("expression", ["a / 0", "a << 1", "f'{a:d}'", "'%d %d' % n", "x.item()"])
+def test_an_operation_that_always_raises_is_no_reason_to_refuse(expression):
+    f = define(f"return {expression}")
+    compiled = vkcompile.compile(f, backend="cpu", fullgraph=True)
+    assert outcome(compiled, VALUES[0], 1) == outcome(f, VALUES[0], 1)
+
+
 def test_one_break_serves_all_the_numbers_read_before_it():
     def f(x):
         return sorted([row.sum().item() for row in x])

@@ -8,11 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor, is_grad_enabled
 
+from vkcompile import _resident as resident
 from vkcompile._standins.instructions import build_string
 from vkcompile._standins.intrinsics import RAISES, untraced
 from vkcompile._standins.registry import Function, replaces
 
-__all__ = ["Tensor", "is_grad_enabled", "torch"]
+__all__ = ["Tensor", "is_grad_enabled", "resident", "torch"]
 
 requires_grad = Tensor.requires_grad
 
@@ -71,6 +72,8 @@ TEXT = {
 # template or format, and the int is no valid width or character. `object` is an int or a float.
 SAMPLES = {bool: True, int: -(2**64), float: math.nan, str: "{%", object: -(2**64)}
 FINITE_SAMPLES = {**SAMPLES, float: 0.5, object: 0.5}
+# A call that fails even on these is the program's error.
+EASY_SAMPLES = {bool: True, int: 1, float: 0.5, object: 1}
 
 with torch.inference_mode(False):
     SAMPLE_FLOAT_TENSOR = torch.tensor(math.nan, device="cpu")

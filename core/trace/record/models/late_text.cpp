@@ -123,7 +123,11 @@ Value* sample_of(Recorder& r, PyObject* callee, Value* value, PyObject* samples)
     return r.none();
   const bool may_warn = callee == known<"str.__mod__">() &&
                         tensor_says(r, known<"late_numbers.requires_grad">(), value);
-  if (may_warn || as_object(r.type_of(value)) != known<"late_numbers.Tensor">()) return nullptr;
+  const PyObject* type = as_object(r.type_of(value));
+  if (may_warn || (type != known<"late_numbers.Tensor">() &&
+                   type != known<"late_numbers.resident.DeviceTensor">())) {
+    return nullptr;
+  }
   if (!r.graph().shape_of(tensor_id(r, value)).sizes.empty()) {
     return r.constant(known<"late_numbers.SAMPLE_MATRIX">());
   }
@@ -150,9 +154,8 @@ std::optional<std::vector<Value*>> unknowns_in(Recorder& r, Values values) {
   return finder.all(values) ? std::optional(unknowns) : std::nullopt;
 }
 
-Value* tensor_repr(Recorder& r, Args args) {
+Value* tensor_repr(Recorder& r, PyObject* method, Args args) {
   if (!args.exactly(1) || !is_tensor(r, args[0])) return nullptr;
-  PyObject* method = known<"late_numbers.Tensor.__repr__">();
   return late_text(r, method, {preserved(r, args[0])}, text_readout(r, method));
 }
 
@@ -170,6 +173,10 @@ Value* format_late(Recorder& r, PyObject* callee, Args args) {
   const bool needs_finite = !works_on_samples(r, callee, args, known<"late_numbers.SAMPLES">());
   if ((needs_finite || std::ranges::any_of(*unknowns, &Value::has_open_type)) &&
       !works_on_samples(r, callee, args, known<"late_numbers.FINITE_SAMPLES">())) {
+    if (std::ranges::all_of(*unknowns, [](Value* value) { return value->number.has_value(); }) &&
+        !works_on_samples(r, callee, args, known<"late_numbers.EASY_SAMPLES">())) {
+      leave_error_to_cpython(std::format("{}() raises", callable_name(callee)));
+    }
     return nullptr;
   }
   for (Value* value : *unknowns) {
@@ -198,7 +205,10 @@ Value* keep_for_showing(Recorder& r, Value* value) {
 }
 
 void add_late_text_models(ModelTable& table) {
-  table.add("late_numbers.Tensor.__repr__", tensor_repr);
+  for (PyObject* method :
+       {known<"late_numbers.Tensor.__repr__">(), known<"late_numbers.resident.text_of">()}) {
+    table.add(method, [method](Recorder& r, Args args) { return tensor_repr(r, method, args); });
+  }
   // The other ways to make text of a tensor come down to its `__repr__` or to `item`.
   for (PyObject* method : {known<"str.__mod__">(), known<"str.format">(), known<"list.__repr__">(),
                            known<"tuple.__repr__">(), known<"dict.__repr__">()}) {
