@@ -204,8 +204,7 @@ void Builder::write(const Tensor& tensor, Value value) {
     effects_.host_graph_reason = "it writes to a weight of which autocast keeps a copy";
   }
 
-  if (storage.is_saved)
-    effects_.host_graph_reason = "it writes to a tensor that autograd has saved";
+  if (storage.is_saved) leave_to_autograd("it writes to a tensor that autograd has saved");
 
   effects_.writes.emplace_back(tensor.storage, storage);
   storage.value = value.id();

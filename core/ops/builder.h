@@ -53,6 +53,8 @@ struct Effects {
   std::string host_op_reason;
   // Why the host must run the whole graph.
   std::string host_graph_reason;
+  // The reason would not apply to the ops around it, if it had a graph to itself.
+  bool can_stand_alone = false;
   // Each storage written, with its state before.
   std::vector<std::pair<int, Storage>> writes;
   // The storages that eager's backward would keep, with their values.
@@ -173,6 +175,7 @@ class Builder {
   std::vector<Value> pick_indices(const Tensor& view);
   Value elements(const Tensor& tensor);
   bool blocks_gradient(const Tensor& tensor) const;
+  void leave_to_autograd(const char* reason);
   void track_write(const Tensor& target, Grad joint);
   // Null if the op has not written to it.
   const Storage* before_op(int storage) const;

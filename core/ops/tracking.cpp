@@ -62,7 +62,12 @@ void Builder::propagate_grad(Args sources, Grad differentiable) {
   if (!effects_.needs_gradients) return;
   if (modes_->inference_mode()) effects_.host_graph_reason = "it needs gradients in inference mode";
   if (std::ranges::any_of(tracked, &Tensor::viewed_without_grad))
-    effects_.host_graph_reason = "it differentiates a view that was made without gradients";
+    leave_to_autograd("it differentiates a view that was made without gradients");
+}
+
+void Builder::leave_to_autograd(const char* reason) {
+  effects_.host_graph_reason = reason;
+  effects_.can_stand_alone = true;
 }
 
 void Builder::track_write(const Tensor& target, Grad joint) {
@@ -71,9 +76,9 @@ void Builder::track_write(const Tensor& target, Grad joint) {
   effects_.needs_gradients = true;
   if (storage.is_input || target.grad_base != storage.root->id || target.viewed_without_grad ||
       target.is_one_of_several) {
-    effects_.host_graph_reason = storage.is_input
-                                     ? "autograd must record a write to one of its inputs"
-                                     : "autograd must record a write to a detached or split view";
+    leave_to_autograd(storage.is_input
+                          ? "autograd must record a write to one of its inputs"
+                          : "autograd must record a write to a detached or split view");
     // It refuses writes to leaves and to some views.
     effects_.fallible = true;
   }

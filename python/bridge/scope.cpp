@@ -347,6 +347,10 @@ void Scope::check_admissible(const Call& call) {
                        "its result's dtype, layout or memory differed from the prediction"};
   }
   if (effects.needs_gradients) recording_->environment.require_no_saved_tensor_hooks();
+  if (call.is_op && op_count_ > 0 &&
+      (stands_alone_ || (effects.can_stand_alone && !is_subgraph_ && !is_replayed()))) {
+    throw ops::NeedsResults{};
+  }
   // A replay writes to inputs as it goes, and could not take that back on a later failure.
   const bool starts_replay = !is_replayed() && !effects.host_graph_reason.empty();
   if (starts_replay && fallible_after_write_) throw ops::NeedsResults{};
@@ -403,6 +407,7 @@ Call& Scope::commit_op(Call pending, const Arg& result) {
       builder_.mark_as_one_of_several(slot);
   }
   capture_->plans.host_reason = effects.host_graph_reason;
+  stands_alone_ = effects.can_stand_alone && !is_subgraph_;
   if (!is_replayed()) planner_->add_op(call);
   return call;
 }

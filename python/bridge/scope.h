@@ -104,6 +104,8 @@ class Scope {
   int op_count_ = 0;
   // What it would cost to take back the writes to inputs, in bytes.
   int64_t undo_cost_ = 0;
+  // PyTorch runs the graph's one op, and the next starts a graph for the device.
+  bool stands_alone_ = false;
   bool with_gradients_ = true;
   bool is_undoable_ = false;
   bool wrote_input_ = false;

@@ -188,5 +188,5 @@ class _Graft(torch.autograd.Function):
 def graft(value: torch.Tensor, history: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """The elements of `value` with the given history, and a copy that may be changed."""
     with torch.enable_grad():
-        grafted = _Graft.apply([value], history)  # type: ignore[no-untyped-call]
+        grafted = _Graft.apply([value], history)
         return grafted, grafted.clone()

@@ -242,6 +242,19 @@ def test_changing_a_saved_tensor_within_the_graph(backend):
     compare(scenario, backend, on_device=False)
 
 
+def test_a_tracked_write_to_an_input_costs_the_device_one_op(backend):
+    def scenario(compile):
+        (a,) = leaves(3)
+        x = a + 0
+        y = compile(lambda x: x.add_(a.sin()).cos() * 2)(x)
+        (x + y).sum().backward()
+        return x, y, a.grad
+
+    compare(scenario, backend, on_device=False)
+    graphs = json.loads(vkcompile.report().to_json())["graphs"]
+    assert [graph["ops"] for graph in graphs if graph["host_reason"]] == [1]
+
+
 def test_forbidden_writes_raise_as_in_eager(backend):
     (a,) = leaves(4)
     with pytest.raises(RuntimeError, match="leaf Variable"):
