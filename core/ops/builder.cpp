@@ -136,6 +136,7 @@ std::vector<Value> Builder::pick_indices(const Tensor& view) {
 }
 
 Value Builder::read(const Tensor& tensor) {
+  if (has_tracked_tensors_) note_read(tensor);
   return blocks_gradient(tensor) ? detach(elements(tensor)) : elements(tensor);
 }
 
@@ -146,7 +147,8 @@ Value Builder::elements(const Tensor& tensor) {
   if (reading.source == source && reading.epoch == epoch_) return {graph_, reading.value};
 
   const ViewStep& step = tensor.step;
-  Value value = elements(*tensor.parent);
+  const Value parent = elements(*tensor.parent);
+  Value value = parent;
   switch (step.kind) {
     case Step::Reshape: value = value.reshape(tensor.sizes); break;
     case Step::Permute: value = value.permute(step.order); break;
@@ -156,8 +158,8 @@ Value Builder::elements(const Tensor& tensor) {
       break;
     case Step::Pick: value = value.gather(pick_indices(tensor)).reshape(tensor.sizes); break;
   }
-  reading = {source, value.id(), epoch_};
-  return value;
+  reading = {source, derive_view(tensor, parent.id(), value.id()), epoch_};
+  return {graph_, reading.value};
 }
 
 Value Builder::read_floating(const Tensor& tensor) {
@@ -279,6 +281,7 @@ void Builder::begin_op() {
   storages_before_ = storages_.size();
   limits_before_ = real_limits_.size();
   seeds_before_ = seeds_.size();
+  derivations_before_ = derivations_.size();
 }
 
 void Builder::forget_lowering() {
@@ -286,12 +289,16 @@ void Builder::forget_lowering() {
     storages_[index].value = before.value;
   }
   graph_.rewind(mark_);
+  for (Storage& storage : storages_ | std::views::drop(storages_before_))
+    storage.value = constant(false, storage.root->dtype).broadcast_to(storage.root->sizes).id();
   seeds_.resize(seeds_before_);
+  derivations_.resize(derivations_before_);
   ++epoch_;
 }
 
 void Builder::abandon_op() {
   forget_lowering();
+  graph_.rewind(mark_);
   for (const auto& [index, before] : std::views::reverse(effects_.writes))
     storages_[index] = before;
   for (const auto& [id, before] : std::views::reverse(effects_.tracked_writes))

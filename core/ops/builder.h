@@ -61,6 +61,8 @@ struct Effects {
   std::vector<std::pair<int, NodeId>> saves;
   // The older storages whose gradients it needs.
   std::vector<int> tracked_sources;
+  // What it has read of older tracked storages, perhaps through views.
+  std::vector<std::pair<int, NodeId>> tracked_reads;
   // The tensors to which a write has given a new history, with their need for gradients before.
   std::vector<std::pair<int, Grad>> tracked_writes;
 };
@@ -75,6 +77,9 @@ struct Derivation {
   std::vector<std::pair<int, NodeId>> saves;
   // False for a write that autograd does not see, which only passes the gradient on.
   bool is_tracked = false;
+  // If it is what a view shows: the view, and its storage's value then.
+  int view = -1;
+  NodeId viewed{};
 };
 
 double largest_finite(DType dtype);
@@ -175,6 +180,10 @@ class Builder {
   std::vector<Value> pick_indices(const Tensor& view);
   Value elements(const Tensor& tensor);
   bool blocks_gradient(const Tensor& tensor) const;
+  bool is_older_and_tracked(const Tensor& tensor) const;
+  void note_read(const Tensor& tensor);
+  NodeId derive_view(const Tensor& view, NodeId parent, NodeId value);
+  std::vector<NodeId> find_sources() const;
   void leave_to_autograd(const char* reason);
   void track_write(const Tensor& target, Grad joint);
   // Null if the op has not written to it.
@@ -200,6 +209,7 @@ class Builder {
   size_t storages_before_ = 0;
   size_t limits_before_ = 0;
   size_t seeds_before_ = 0;
+  size_t derivations_before_ = 0;
 };
 
 }  // namespace vkc::ops

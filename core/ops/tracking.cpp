@@ -1,6 +1,7 @@
 // The builder's model of autograd: which tensors need gradients, and what each was made from.
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "core/ops/builder.h"
 
@@ -32,6 +33,30 @@ bool Builder::blocks_gradient(const Tensor& tensor) const {
   return has_tracked_tensors_ && grad(tensor) == Grad::No &&
          !made_by_this_op(*storages_[tensor.storage].root) && modes_->grad_enabled() &&
          before_op(tensor.storage) == nullptr;
+}
+
+bool Builder::is_older_and_tracked(const Tensor& tensor) const {
+  return has_tracked_tensors_ && !made_by_this_op(tensor) && grad(tensor) != Grad::No &&
+         before_op(tensor.storage) == nullptr;
+}
+
+void Builder::note_read(const Tensor& tensor) {
+  const Tensor* older = &tensor;
+  while (older->parent != nullptr && made_by_this_op(*older)) older = older->parent;
+  if (grad(tensor) != Grad::No && is_older_and_tracked(*older))
+    effects_.tracked_reads.emplace_back(tensor.storage, elements(*older).id());
+}
+
+// A view may escape, and then gets the gradients of its own uses.
+NodeId Builder::derive_view(const Tensor& view, NodeId parent, NodeId value) {
+  if (!is_older_and_tracked(view)) return value;
+  const NodeId result = graph_.with_gradient(value, value);
+  derivations_.push_back({.result = result,
+                          .storage = view.storage,
+                          .sources = {parent},
+                          .view = view.id,
+                          .viewed = storages_[view.storage].value});
+  return result;
 }
 
 void Builder::propagate_grad(Args sources, Grad differentiable) {
@@ -88,20 +113,30 @@ void Builder::track_write(const Tensor& target, Grad joint) {
   if (base != Grad::Yes) base = joint;
 }
 
+std::vector<NodeId> Builder::find_sources() const {
+  std::vector<NodeId> sources;
+  std::unordered_multimap<int, NodeId> reads(effects_.tracked_reads.begin(),
+                                             effects_.tracked_reads.end());
+  for (const int storage : effects_.tracked_sources) {
+    const auto [first, last] = reads.equal_range(storage);
+    for (auto read = first; read != last; ++read) sources.push_back(read->second);
+    const Storage* before = before_op(storage);
+    if (before == nullptr) {
+      if (first == last) sources.push_back(storages_[storage].value);
+      continue;
+    }
+    // It may be tracked only since this op wrote to it.
+    const auto write =
+        std::ranges::find(effects_.tracked_writes, before->root->id, &std::pair<int, Grad>::first);
+    if (write == effects_.tracked_writes.end() || write->second != Grad::No)
+      sources.push_back(before->value);
+  }
+  return sources;
+}
+
 void Builder::derive(bool on_host) {
   if (!has_tracked_tensors_) return;
-  const auto earlier_value = [this](int storage) {
-    const Storage* before = before_op(storage);
-    return before != nullptr ? before->value : storages_[storage].value;
-  };
-  std::vector<NodeId> sources;
-  for (const int storage : effects_.tracked_sources) {
-    // A source may be tracked only since this op wrote to it.
-    const auto write = std::ranges::find(effects_.tracked_writes, storages_[storage].root->id,
-                                         &std::pair<int, Grad>::first);
-    if (write == effects_.tracked_writes.end() || write->second != Grad::No)
-      sources.push_back(earlier_value(storage));
-  }
+  const std::vector<NodeId> sources = on_host ? std::vector<NodeId>() : find_sources();
   // Of a tensor that the op went on to change, eager has kept a copy.
   std::erase_if(effects_.saves, [&](const auto& save) {
     return on_host || !effects_.needs_gradients || storages_[save.first].value != save.second;
@@ -112,7 +147,7 @@ void Builder::derive(bool on_host) {
     Storage& storage = storages_[number];
     if (storage.root->grad == Grad::No || (on_host && is_tracked)) return;
     // An untracked write changes the elements and leaves the history.
-    const NodeId surrogate = is_tracked ? storage.value : earlier_value(number);
+    const NodeId surrogate = is_tracked ? storage.value : before_op(number)->value;
     storage.value = graph_.with_gradient(storage.value, surrogate);
     derivations_.push_back(is_tracked
                                ? Derivation{storage.value, number, sources, effects_.saves, true}

@@ -88,24 +88,24 @@ NodeMaker::NodeMaker(const std::shared_ptr<const Capture>& capture, Inputs input
       start_(std::make_shared<Start>(*capture, inputs)),
       results_(capture->plans.gradient_nodes.size()) {}
 
-void NodeMaker::attach(int stage, const Ports& ports, Bindings& bindings) {
-  const std::vector<GradientNode>& nodes = capture_->plans.gradient_nodes;
-  const std::vector<int>& order = capture_->plans.attach_order;
+void NodeMaker::attach(int number, const Ports& ports, const Slots& slots, Bindings& bindings) {
   static PyObject* const attach = autograd_helper("attach").release().ptr();
-  for (; next_ < order.size() && nodes[order[next_]].stage == stage; ++next_) {
-    const GradientNode& node = nodes[order[next_]];
-    nb::list inputs;
-    for (const Tracked& input : node.inputs)
-      inputs.append(input.node >= 0 ? results_[input.node] : ports.tensor(input.port));
-    nb::list saved;
-    for (const int port : node.saved) saved.append(ports.tensor(port));
-    nb::object& result = results_[order[next_]];
-    result =
-        node.result.port >= 0 ? ports.tensor(node.result.port) : carrier(node.ports[0], bindings);
-    const nb::capsule state(new NodeState{capture_, &node, bindings, start_},
-                            [](void* data) noexcept { delete static_cast<NodeState*>(data); });
-    nb::handle{attach}(node.function, state, result, inputs, saved, node.eager_saves);
+  const GradientNode& node = capture_->plans.gradient_nodes[number];
+  nb::object& result = results_[number];
+  if (!node.program) {
+    result = slots[node.result.slot];
+    return;
   }
+  nb::list inputs;
+  for (const Tracked& input : node.inputs)
+    inputs.append(input.node >= 0 ? results_[input.node] : ports.tensor(input.port));
+  nb::list saved;
+  for (const int port : node.saved) saved.append(ports.tensor(port));
+  result =
+      node.result.port >= 0 ? ports.tensor(node.result.port) : carrier(node.ports[0], bindings);
+  const nb::capsule state(new NodeState{capture_, &node, bindings, start_},
+                          [](void* data) noexcept { delete static_cast<NodeState*>(data); });
+  nb::handle{attach}(node.function, state, result, inputs, saved, node.eager_saves);
 }
 
 }  // namespace vkc::bridge

@@ -18,13 +18,12 @@ class NodeMaker {
  public:
   NodeMaker(const std::shared_ptr<const Capture>& capture, Inputs inputs);
   // Call after the stage's stores, and once the inputs that it wrote have their new versions.
-  void attach(int stage, const Ports& ports, Bindings& bindings);
+  void attach(int number, const Ports& ports, const Slots& slots, Bindings& bindings);
 
  private:
   std::shared_ptr<const Capture> capture_;
   std::shared_ptr<const Start> start_;
   std::vector<nb::object> results_;
-  size_t next_ = 0;
 };
 
 }  // namespace vkc::bridge

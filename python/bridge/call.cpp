@@ -73,9 +73,21 @@ RunResult Call::run(Slots& slots, Bindings& bindings) const {
     if (!results.empty()) slots[results[0]] = std::move(result);
     return RunResult::Done;
   }
-  if (PySequence_Size(result.ptr()) != std::ssize(results)) return RunResult::Mispredicted;
-  for (size_t i = 0; i < results.size(); ++i) slots[results[i]] = result[i];
-  return RunResult::Done;
+  auto slot = results.begin();
+  for (const nb::handle item : result) {
+    if (item.is_none()) continue;
+    if (slot == results.end()) return RunResult::Mispredicted;
+    slots[*slot++] = nb::borrow(item);
+  }
+  return slot == results.end() ? RunResult::Done : RunResult::Mispredicted;
+}
+
+RunResult Call::run_in_own_grad_mode(Slots& slots, Bindings& bindings) const {
+  if (torch().is_grad_enabled().is(Py_True) == grad_enabled) return run(slots, bindings);
+  torch().set_grad_enabled(grad_enabled);
+  const RunResult result = run(slots, bindings);
+  torch().set_grad_enabled(!grad_enabled);
+  return result;
 }
 
 std::string Call::text() const {

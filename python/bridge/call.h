@@ -31,6 +31,7 @@ struct Call {
 
   // Puts what it gives in the slots. More or fewer tensors than recorded are a misprediction.
   RunResult run(Slots& slots, Bindings& bindings) const;
+  RunResult run_in_own_grad_mode(Slots& slots, Bindings& bindings) const;
   std::string text() const;
   SourceLine where() const;
 
@@ -61,8 +62,9 @@ struct Call {
   bool grad_enabled = false;
   // Known only if the op needs gradients.
   std::optional<DType> autocast;
-  // If it makes views, the slot of the tensor whose memory they show.
-  int viewed_root = -1;
+  bool makes_views = false;
+  // Its place among the program's calls, from 1.
+  size_t number = 0;
   bool writes_input = false;
   // The result's layout came from the meta device, not from the op table.
   bool is_guessed = false;

@@ -43,8 +43,7 @@ struct Capture {
   bool replay_needs_backup = false;
   std::shared_ptr<Mispredictions> mispredictions;
   std::shared_ptr<GraphCounters> counters;
-  // In some run, a written input shared memory with another.
-  mutable bool met_overlap = false;
+  mutable const char* replay_reason = nullptr;
 };
 
 }  // namespace vkc::bridge

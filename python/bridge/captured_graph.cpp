@@ -98,8 +98,6 @@ class CapturedGraph final : public TensorGraph {
       if (summary.host_reason.empty()) summary.host_reason = graph.plans.host_reason;
     });
     summary.lines.assign(lines.begin(), lines.end());
-    if (capture_->uses_device() && capture_->met_overlap)
-      summary.host_reason = "in some runs, a written input shares memory with another input";
     return summary;
   }
 
@@ -124,7 +122,9 @@ class CapturedGraph final : public TensorGraph {
     };
     for_each_graph(*capture_, [&](const Capture& graph) {
       if (graph.program) add(*graph.program);
-      for (const GradientNode& node : graph.plans.gradient_nodes) add(*node.program);
+      for (const GradientNode& node : graph.plans.gradient_nodes) {
+        if (node.program) add(*node.program);
+      }
     });
     return all;
   }

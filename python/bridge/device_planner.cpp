@@ -43,18 +43,16 @@ DevicePlanner::ViewOrigin DevicePlanner::origin(const Call& call) const {
 
 void DevicePlanner::add_op(Call& call) {
   view_origins_.resize(builder_->tensor_count());
-  bool makes_view = false;
   for (const int slot : call.results) {
     const ops::Tensor& result = builder_->tensor(slot);
     if (result.parent == nullptr || !builder_->made_by_this_op(result)) continue;
     view_origins_[slot] = origin(call);
-    makes_view = true;
-    call.viewed_root = builder_->storages()[result.storage].root->id;
+    call.makes_views = true;
   }
   if (call.procedure) return add_host_op(call);
   if (call.host_op_reason.empty()) call.host_op_reason = why_host_op();
   if (call.host_op_reason.empty()) return note_results(call, false);
-  if (makes_view) {
+  if (call.makes_views) {
     plans_->host_reason = call.host_op_reason;
   } else {
     add_host_op(call);
@@ -67,7 +65,11 @@ void DevicePlanner::note_results(const Call& call, bool on_host) {
   for (int id = builder_->tensor_count() - 1;
        id >= 0 && builder_->made_by_this_op(builder_->tensor(id)); --id) {
     const ops::Tensor& tensor = builder_->tensor(id);
-    if (tensor.parent == nullptr) gradients_.note_origin(tensor.storage, &call);
+    if (tensor.parent == nullptr) {
+      gradients_.note_origin(tensor.storage, &call);
+    } else {
+      gradients_.note_view(id, call);
+    }
   }
 }
 
@@ -89,6 +91,7 @@ void DevicePlanner::add_host_op(const Call& call) {
     // The op writes to a copy: inputs change only at the end, and a later stage may load the port.
     materialize(root);
     after().push_back(plans_->copy_step(root.id));
+    holder(root.storage).port = -1;
   }
   for (const int slot : call.reads) materialize(builder_->tensor(slot));
   after().push_back({Kind::Call, &call});
@@ -179,10 +182,23 @@ void DevicePlanner::hold(int storage) {
   holder(storage).value = current.value;
 }
 
-void DevicePlanner::set_grad_mode(bool enabled) {
-  const std::vector<Operand> arguments{nb::object(nb::bool_(enabled))};
-  after().push_back(
-      {Kind::Call, &plans_->added_calls.emplace_back(torch().set_grad_enabled, arguments)});
+Step DevicePlanner::view_step(const Call& call, int port) {
+  if (port < 0 || call.reads.size() > 1) return {Kind::MakeViews, &call, 0, -1};
+  const auto entry = view_numbers_.try_emplace({&call, port}, plans_->view_count).first;
+  plans_->view_count = static_cast<int>(view_numbers_.size());
+  return {Kind::MakeViews, &call, 0, entry->second};
+}
+
+bool DevicePlanner::add_view_steps(const ops::Tensor& view, int port, Steps& steps) {
+  if (view.parent == nullptr) {
+    steps.push_back({.kind = Kind::PortToSlot, .slot = view.id, .index = port});
+    return true;
+  }
+  const Call& call = *view_origins_[view.id].call;
+  if (call.reads.size() > 1 || !add_view_steps(builder_->tensor(call.reads[0]), port, steps))
+    return false;
+  steps.push_back(view_step(call, port));
+  return true;
 }
 
 void DevicePlanner::materialize(const ops::Tensor& tensor) {
@@ -194,18 +210,41 @@ void DevicePlanner::materialize(const ops::Tensor& tensor) {
     filled_slots_.insert(tensor.id);
     return;
   }
-  // PyTorch makes the view, in the grad mode of its time, so that autograd knows it as one.
   const Call& call = *view_origins_[tensor.id].call;
   for (const auto& [storage, value] : view_origins_[tensor.id].indices) {
     if (builder_->storages()[storage].value == value) continue;
     plans_->host_reason = "a view outlives the value of the tensor that indexed it";
   }
   for (const int slot : call.reads) materialize(builder_->tensor(slot));
-  const bool switches = call.grad_enabled != builder_->modes().grad_enabled();
-  if (switches) set_grad_mode(call.grad_enabled);
-  after().push_back({Kind::Call, &call});
-  if (switches) set_grad_mode(!call.grad_enabled);
+  after().push_back(view_step(call, holder(tensor.storage).port));
   filled_slots_.insert(call.results.begin(), call.results.end());
+}
+
+void DevicePlanner::plan_gradients(std::span<const int> outputs) {
+  std::unordered_map<int, Steps> view_steps;
+  for (const int output : outputs) {
+    const ops::Tensor& tensor = builder_->tensor(output);
+    const ops::Storage& storage = builder_->storages()[tensor.storage];
+    if (builder_->grad(tensor) == ops::Grad::No || (storage.is_input && storage.written)) continue;
+    gradients_.require_history(tensor.storage);
+    if (tensor.parent != nullptr &&
+        add_view_steps(tensor, holder(tensor.storage).port, view_steps[output])) {
+      gradients_.note_escaping_view(output);
+    }
+  }
+  plans_->host_reason = gradients_.finish(*plans_, device_);
+
+  std::vector<Steps> attachments(plans_->stages.size());
+  for (int number = 0; number < std::ssize(plans_->gradient_nodes); ++number) {
+    const GradientNode& node = plans_->gradient_nodes[number];
+    Steps& steps = attachments[node.stage];
+    if (!node.program) std::ranges::copy(view_steps[node.result.slot], std::back_inserter(steps));
+    steps.push_back({.kind = Kind::Attach, .index = number});
+  }
+  for (size_t stage = 0; stage < attachments.size(); ++stage) {
+    Steps& steps = plans_->stages[stage].after;
+    steps.insert(steps.begin(), attachments[stage].begin(), attachments[stage].end());
+  }
 }
 
 void DevicePlanner::finish(std::span<const int> outputs, bool with_gradients) {
@@ -223,12 +262,9 @@ void DevicePlanner::finish(std::span<const int> outputs, bool with_gradients) {
     held.port = held.input_port;
     held.value = storage.value;
   }
-  for (const int output : outputs) {
-    materialize(builder_->tensor(output));
-    const bool is_input = builder_->storages()[builder_->tensor(output).storage].is_input;
-    if (with_gradients && !is_input) require_history(output);
-  }
-  if (plans_->host_reason.empty()) plans_->host_reason = gradients_.finish(*plans_, device_);
+  for (const int output : outputs) materialize(builder_->tensor(output));
+  if (plans_->host_reason.empty())
+    plan_gradients(with_gradients ? outputs : std::span<const int>());
 
   Graph& graph = builder_->graph();
   for (const auto& [port, value, stage, is_resident] : holdings_) {
@@ -243,8 +279,10 @@ std::vector<bool> DevicePlanner::ports_behind_gradients() const {
   const Graph& graph = builder_->graph();
   std::vector<bool> needed(graph.nodes().size());
   std::vector<bool> ports(graph.ports().size());
-  for (const ops::Derivation& derivation : builder_->derivations())
-    needed[node_number(derivation.result)] = derivation.is_tracked;
+  for (const ops::Derivation& derivation : builder_->derivations()) {
+    for (const auto& save : derivation.saves) needed[node_number(save.second)] = true;
+  }
+  for (const NodeId value : gradients_.saved_values()) needed[node_number(value)] = true;
   // What the host has read may have come back in any form.
   for (const Store& store : graph.stores()) {
     if (store.stage < graph.stage()) needed[node_number(store.value)] = true;

@@ -25,7 +25,7 @@ class DevicePlanner {
   void add_number_call(const Call& call, bool may_fail);
   void bind_number(const Step& step);
   void finish(std::span<const int> outputs, bool with_gradients);
-  // After `finish`: the ports whose values a tracked result depends on.
+  // After `finish`: the ports whose values a gradient depends on.
   std::vector<bool> ports_behind_gradients() const;
 
  private:
@@ -55,7 +55,10 @@ class DevicePlanner {
   // Makes the slot hold the real tensor once the current stage has run.
   void materialize(const ops::Tensor& tensor);
   void hold(int storage);
-  void set_grad_mode(bool enabled);
+  Step view_step(const Call& call, int port);
+  void plan_gradients(std::span<const int> outputs);
+  // The view's steps from `port` on. False if it needs other tensors too.
+  bool add_view_steps(const ops::Tensor& view, int port, Steps& steps);
   Steps& after() { return plans_->stages.back().after; }
 
   Plans* plans_;
@@ -66,6 +69,8 @@ class DevicePlanner {
   std::vector<Holder> holders_;
   std::vector<ViewOrigin> view_origins_;
   std::unordered_set<int> filled_slots_;
+  // By the call and the port of the viewed tensor.
+  std::map<std::pair<const Call*, int>, int> view_numbers_;
   // By slot: the stage after which the number is known.
   std::unordered_map<int, int> number_stages_;
   // A step after the current stage can fail, so the stage must not write to inputs.

@@ -10,7 +10,7 @@ namespace vkc::bridge {
 
 // A tensor that autograd tracks, at one point of a run.
 struct Tracked {
-  // The call that gave it its value. Null for an input of the graph.
+  // The call after which it has its value. Null for an input of the graph.
   const Call* call = nullptr;
   int slot = 0;
   // Where it is once it has been computed. Negative if no tensor needs to hold it.
@@ -20,7 +20,8 @@ struct Tracked {
   bool is_resident = false;
 };
 
-// One node of autograd's graph, whose backward is a program.
+// One node of autograd's graph, whose backward is a program. With no program, it stands for a view
+// that PyTorch makes.
 struct GradientNode {
   int stage = 0;
   Tracked result;

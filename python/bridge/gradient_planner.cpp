@@ -19,13 +19,28 @@ void GradientPlanner::note_origin(int storage, const Call* call) {
 }
 
 void GradientPlanner::note_port(int storage, int port) {
-  const NodeId value = builder_->storages()[storage].value;
-  ports_[{storage, value_of(builder_->graph(), value)}] = port;
-  if (const auto found = origins_.find(value); found != origins_.end()) found->second.port = port;
+  const ops::Storage& current = builder_->storages()[storage];
+  ports_[{storage, value_of(builder_->graph(), current.value)}] = port;
+  if (current.root->grad != ops::Grad::No) origins_.at(current.value).port = port;
 }
 
 void GradientPlanner::require_history(int storage) {
   escaping_.try_emplace(builder_->storages()[storage].value, builder_->graph().stage());
+}
+
+// After a write, autograd forgets a view's earlier uses.
+void GradientPlanner::locate_views() {
+  for (const ops::Derivation& derivation : builder_->derivations()) {
+    if (derivation.view < 0) continue;
+    const Call* const made = view_calls_.at(derivation.view);
+    const Call* const write = origins_.at(derivation.viewed).call;
+    const bool is_older = write != nullptr && made->number < write->number;
+    origins_[derivation.result] = {.call = is_older ? write : made, .slot = derivation.view};
+    if (escaping_views_.contains(derivation.view) &&
+        derivation.viewed == builder_->storages()[derivation.storage].value) {
+      escaping_[derivation.result] = builder_->graph().stage();
+    }
+  }
 }
 
 Tracked GradientPlanner::locate(NodeId value) const {
@@ -88,6 +103,10 @@ std::string GradientPlanner::add_node(const autodiff::Part& part, Plans& plans,
                                       const std::shared_ptr<Device>& device) {
   nodes_[part.result()] = static_cast<int>(plans.gradient_nodes.size());
   GradientNode node{.stage = part.stage, .result = locate(part.result())};
+  if (part.derivations.back()->view >= 0 && escaping_.contains(part.result())) {
+    plans.gradient_nodes.push_back(std::move(node));
+    return "";
+  }
   std::vector<Port> layouts{gradient_layout(node.result)};
   for (const NodeId input : part.inputs)
     layouts.push_back(gradient_layout(node.inputs.emplace_back(locate(input))));
@@ -100,6 +119,7 @@ std::string GradientPlanner::add_node(const autodiff::Part& part, Plans& plans,
     if (!reason.empty()) return "in its backward, " + reason;
   }
   for (const NodeId value : backward.saved) {
+    saved_values_.push_back(value);
     const auto visible = saves.ports.extract(value);
     node.saved.push_back(visible ? visible.mapped() : save_privately(value, part.stage));
   }
@@ -120,6 +140,7 @@ std::string GradientPlanner::finish(Plans& plans, const std::shared_ptr<Device>&
   if (escaping_.empty()) return "";
   for (const ops::Derivation& derivation : builder_->derivations())
     derived_.insert(derivation.result);
+  locate_views();
   for (size_t i = 0; i < holdings_->size(); ++i) holding_numbers_[(*holdings_)[i].port] = i;
   try {
     for (const autodiff::Part& part : autodiff::partition(builder_->derivations(), escaping_)) {
@@ -128,14 +149,6 @@ std::string GradientPlanner::finish(Plans& plans, const std::shared_ptr<Device>&
     }
   } catch (const autodiff::NoDerivative&) {
     return "one of its ops has no derivative on the device";
-  }
-  const auto stage_of = [&](int node) { return plans.gradient_nodes[node].stage; };
-  plans.attach_order = ops::axis_range(0, static_cast<int>(plans.gradient_nodes.size()));
-  std::ranges::stable_sort(plans.attach_order, {}, stage_of);
-  for (const int node : plans.attach_order) {
-    Steps& after = plans.stages[stage_of(node)].after;
-    if (after.empty() || after[0].kind != Step::Kind::Attach)
-      after.insert(after.begin(), {.kind = Step::Kind::Attach, .index = stage_of(node)});
   }
   return "";
 }

@@ -30,8 +30,12 @@ class GradientPlanner {
   // The storage's present value must have its history once the current stage has run.
   void require_history(int storage);
 
+  void note_view(int slot, const Call& call) { view_calls_[slot] = &call; }
+  void note_escaping_view(int slot) { escaping_views_.insert(slot); }
+
   // Adds holdings and moves some to earlier stages. Says why the device cannot do it, if so.
   std::string finish(Plans& plans, const std::shared_ptr<Device>& device);
+  const std::vector<NodeId>& saved_values() const { return saved_values_; }
 
  private:
   struct Saves {
@@ -39,6 +43,7 @@ class GradientPlanner {
     std::map<NodeId, int> ports;
   };
 
+  void locate_views();
   Saves find_visible_saves(const autodiff::Part& part) const;
   Tracked locate(NodeId value) const;
   Port gradient_layout(const Tracked& tracked) const;
@@ -53,6 +58,9 @@ class GradientPlanner {
   // By storage and `value_of`.
   std::map<std::pair<int, NodeId>, int> ports_;
   std::unordered_map<NodeId, int> escaping_, nodes_, private_ports_;
+  std::unordered_map<int, const Call*> view_calls_;
+  std::unordered_set<int> escaping_views_;
+  std::vector<NodeId> saved_values_;
   std::unordered_set<NodeId> results_, derived_;
   // By port, the position in `holdings_`.
   std::unordered_map<int, size_t> holding_numbers_;

@@ -123,14 +123,6 @@ Operand fold_constants(const Operand& operand) {
   return build_group(folded, [](const Operand& item) { return std::get<nb::object>(item); });
 }
 
-Operand with_traced_numbers(const Operand& operand) {
-  if (const auto* integer = std::get_if<Sym>(&operand)) return Sym(integer->specialize());
-  if (const auto* real = std::get_if<Real>(&operand)) return Real{real->hint};
-  if (const auto* group = std::get_if<OperandGroup>(&operand))
-    return map_items(*group, with_traced_numbers);
-  return operand;
-}
-
 nb::object to_object(const Operand& operand, const Slots& slots, Bindings& bindings) {
   if (const auto* id = std::get_if<TensorId>(&operand)) return slots[static_cast<size_t>(*id)];
   if (const auto* late = std::get_if<LateNumber>(&operand)) return slots[slot_of(late->id)];

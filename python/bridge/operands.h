@@ -35,8 +35,6 @@ Operand tuple_of(const Shape& values);
 
 // Builds now whatever is the same in every run.
 Operand fold_constants(const Operand& operand);
-// With its numbers as they are in the run being traced. Integers are guarded to stay so.
-Operand with_traced_numbers(const Operand& operand);
 nb::object to_object(const Operand& operand, const Slots& slots, Bindings& bindings);
 // For an operand that holds no tensor. Its integers and floats are guarded to stay as they are.
 nb::object to_constant(const Operand& operand, Symbols& symbols);

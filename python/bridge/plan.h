@@ -25,7 +25,10 @@ struct Step {
     SlotToPort,
     PortToNumber,
     BindNumber,
-    // Gives tensors their autograd nodes, for the stage `index`.
+    // Makes a call that gives views, in the grad mode of its time, so that autograd knows them as
+    // such. Steps with one index, if it is not negative, give the same objects.
+    MakeViews,
+    // Gives a tensor the gradient node `index`.
     Attach,
   };
   Kind kind;
@@ -64,8 +67,7 @@ struct Plans {
   std::vector<Stage> stages{1};
   // Each comes after its inputs.
   std::vector<GradientNode> gradient_nodes;
-  // Their numbers, by stage.
-  std::vector<int> attach_order;
+  int view_count = 0;
   // Why the stages cannot be used although there is a device.
   std::string host_reason;
 };

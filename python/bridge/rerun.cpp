@@ -1,6 +1,9 @@
 #include "python/bridge/rerun.h"
 
+#include <map>
+#include <ranges>
 #include <stdexcept>
+#include <unordered_set>
 
 #include "python/bridge/torch_api.h"
 
@@ -52,26 +55,27 @@ class Rerun {
 
   // From here on, the node's inputs have their real histories and no other.
   void graft_results_of(const Call* call) {
+    // By slot, so that a tensor comes before its views.
+    std::multimap<int, size_t> ready;
     for (size_t i = 0; i < node_.inputs.size(); ++i) {
-      const Tracked& input = node_.inputs[i];
-      if (input.call != call || histories_[i].is_none()) continue;
-      const nb::object pair = autograd_helper("graft")(slots_[input.slot], histories_[i]);
-      grafts_[i] = pair[0];
-      slots_[input.slot] = pair[1];
-      if (call != nullptr) remake_views(input.slot, *call);
+      if (node_.inputs[i].call == call && !histories_[i].is_none())
+        ready.emplace(node_.inputs[i].slot, i);
+    }
+    for (const auto& [slot, input] : ready) {
+      const nb::object pair = autograd_helper("graft")(slots_[slot], histories_[input]);
+      grafts_[input] = pair[0];
+      slots_[slot] = pair[1];
+      if (call != nullptr) remake_views(slot, *call);
     }
   }
 
-  void remake_views(int root, const Call& last) {
-    const nb::object was_enabled = torch().is_grad_enabled();
-    for (const Call& call : capture_.plans.calls) {
-      if (call.viewed_root == root) {
-        torch().set_grad_enabled(call.grad_enabled);
-        call.run(slots_, bindings_);
-      }
-      if (&call == &last) break;
+  void remake_views(int viewed, const Call& last) {
+    std::unordered_set<int> stale{viewed};
+    for (const Call& call : capture_.plans.calls | std::views::take(last.number)) {
+      if (!call.makes_views || !stale.contains(call.reads[0])) continue;
+      call.run_in_own_grad_mode(slots_, bindings_);
+      stale.insert(call.results.begin(), call.results.end());
     }
-    torch().set_grad_enabled(was_enabled);
   }
 
   const Capture& capture_;

@@ -61,12 +61,12 @@ class Run final : public Ports {
     fill_inputs();
     const bool overlaps = capture_->writes_inputs && written_input_overlaps(*capture_, inputs_);
     if (overlaps) {
-      capture_->met_overlap = true;
+      note_replay("in some runs, a written input shares memory with another input");
     } else if (!plans_.prelude.empty() && attempt(plans_.prelude)) {
       fill_inputs();
     }
     if (result_ == RunResult::Done) {
-      if (capture_->uses_device() && !overlaps) {
+      if (capture_->uses_device() && !overlaps && !must_save_as_eager()) {
         launch();
       } else {
         replay(overlaps || capture_->replay_needs_backup);
@@ -85,6 +85,18 @@ class Run final : public Ports {
   }
 
  private:
+  void note_replay(const char* reason) const {
+    if (capture_->uses_device()) capture_->replay_reason = reason;
+  }
+
+  // A checkpoint matches the tensors of two passes by order, and they may be cut into different
+  // graphs.
+  bool must_save_as_eager() const {
+    if (!capture_->needs_gradients || !is_checkpointing()) return false;
+    note_replay("a checkpoint must see each op save its tensors");
+    return true;
+  }
+
   void fill_inputs() {
     for (size_t i = 0; i < inputs_.size(); ++i)
       slots_[capture_->inputs[i].slot] = nb::borrow(inputs_[i]);
@@ -173,6 +185,18 @@ class Run final : public Ports {
     return overflow == 0;
   }
 
+  RunResult make_views(const Call& call, int number) {
+    views_.resize(plans_.view_count);
+    if (number >= 0 && !views_[number].empty()) {
+      for (size_t i = 0; i < call.results.size(); ++i) slots_[call.results[i]] = views_[number][i];
+      return RunResult::Done;
+    }
+    const RunResult result = call.run_in_own_grad_mode(slots_, bindings_);
+    if (number < 0) return result;
+    for (const int slot : call.results) views_[number].push_back(slots_[slot]);
+    return result;
+  }
+
   RunResult perform(const Step& step) {
     switch (step.kind) {
       case Step::Kind::Call: {
@@ -196,7 +220,8 @@ class Run final : public Ports {
         bind(step.index, std::move(slots_[step.slot]), Access::Read);
         break;
       case Step::Kind::PortToNumber: slots_[step.slot] = number(step.index); break;
-      case Step::Kind::Attach: nodes_.value().attach(step.index, *this, bindings_); break;
+      case Step::Kind::MakeViews: return make_views(*step.call, step.index);
+      case Step::Kind::Attach: nodes_.value().attach(step.index, *this, slots_, bindings_); break;
       case Step::Kind::BindNumber:
         if (!bind_number(plans_.number_inputs[step.index], slots_[step.slot].ptr()))
           return RunResult::Failed;
@@ -240,6 +265,7 @@ class Run final : public Ports {
   Inputs inputs_;
   Bindings& bindings_;
   Slots slots_;
+  std::vector<std::vector<nb::object>> views_;
   std::optional<NodeMaker> nodes_;
   RunResult result_ = RunResult::Done;
   bool wrote_input_ = false;

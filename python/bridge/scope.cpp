@@ -362,6 +362,7 @@ Call& Scope::commit(Call pending) {
   check_admissible(pending);
   const ops::Effects& effects = builder_.effects();
   Call& call = capture_->plans.calls.emplace_back(std::move(pending));
+  call.number = capture_->plans.calls.size();
   call.grad_enabled = recording_->environment.grad_enabled();
   call.host_op_reason = effects.host_op_reason;
   call.writes_input =
@@ -446,8 +447,9 @@ void Scope::note_gradient_nodes() {
   const std::vector<bool> ports = planner_->ports_behind_gradients();
   for (GraphInput& input : capture_->inputs)
     input.shapes_gradients = input.port >= 0 && ports[input.port];
-  for (const GradientNode& node : capture_->plans.gradient_nodes)
-    capture_->counters->backward_kernels += node.program->launch_count();
+  for (const GradientNode& node : capture_->plans.gradient_nodes) {
+    if (node.program) capture_->counters->backward_kernels += node.program->launch_count();
+  }
 }
 
 std::shared_ptr<const Capture> Scope::finish(std::vector<int> outputs) {

@@ -69,12 +69,11 @@ class _Node(BackwardCFunction):
                 gradients[position] = extra if own is None else own + extra
 
     def _differentiate(self, gradient: torch.Tensor, carrier_count: int) -> Gradients:
-        saved = self.saved_tensors if self.kept is None else None
         if not torch.is_grad_enabled():
-            gradients = self.run_backward(self.state, gradient, saved or self.kept or ())
-            if gradients is not None:
+            saved = self.saved_tensors if self.kept is None else self.kept
+            if (gradients := self.run_backward(self.state, gradient, saved)) is not None:
                 return gradients
-        saved = saved or self.saved_tensors
+        saved = self.saved_tensors
         carriers = saved[len(saved) - carrier_count :]
         histories = [carriers[each] if isinstance(each, int) else each for each in self.histories]
         result, inputs = self.run_forward(self.state, histories)

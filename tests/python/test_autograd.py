@@ -196,6 +196,15 @@ def test_escaping_tensors_have_their_own_nodes(backend):
     compare(scenario, backend)
 
 
+def test_an_escaping_view_gets_the_gradient_of_its_uses(backend):
+    def scenario(compile):
+        (a,) = leaves((2, 3))
+        view, loss = compile(lambda a: (v := (a * 2).t()[1:], (v.lgamma() + v * v).sum()))(a)
+        return torch.autograd.grad(loss, (view, a))
+
+    compare(scenario, backend)
+
+
 def test_accumulation_and_retain_graph(backend):
     def scenario(compile):
         (a,) = leaves(3)
@@ -335,14 +344,17 @@ def test_checkpointing_a_compiled_function(reentrant, backend):
         calls = []
 
         def block(x):
+            y = (x @ b).tanh()
             calls.append(1)
-            return (x @ b).tanh().sin()
+            if len(calls) == 2:
+                vkcompile.graph_break()
+            return y.sin()
 
         checkpoint(compile(block), a, use_reentrant=reentrant).sum().backward()
         return a.grad, b.grad, len(calls)
 
-    compare(scenario, backend)
-    assert not json.loads(vkcompile.report().to_json())["breaks"]
+    compare(scenario, backend, on_device=True)
+    assert vkcompile.report().graph_break_count == 1
 
 
 def test_batched_gradients_and_dropout_in_higher_derivatives(backend):
