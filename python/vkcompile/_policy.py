@@ -230,6 +230,7 @@ _OWN_RULES: Rules = {
     **dict.fromkeys(
         [
             "_resident:DeviceTensor",
+            "_resident:text_of",
             "_resident:_on_loan",
             "_resident:_address",
             "_resident_memory:to_host",
@@ -238,6 +239,8 @@ _OWN_RULES: Rules = {
     ),
     **dict.fromkeys(
         [
+            "_resident:DeviceTensor.__format__",
+            "_resident:DeviceTensor.__repr__",
             "_resident:DeviceTensor.cpu",
             "_resident:DeviceTensor.to",
             "_resident:DeviceTensor.data",

@@ -73,6 +73,17 @@ def test_training_mode_with_dropout(family):
     check(model.train(), with_labels(inputs), "eager")
 
 
+@pytest.mark.parametrize("family", ["gpt2", "t5"])
+def test_dropout_on_a_device_draws_eagers_numbers(family):
+    model, inputs = model_zoo.build(family)
+    inputs, results = with_labels(inputs), []
+    for each in (vkcompile.compile(model.train(), backend="cpu", fullgraph=True), model):
+        torch.manual_seed(1)
+        loss = each(**inputs).loss
+        results.append([loss, torch.autograd.grad(loss, model.get_input_embeddings().weight)])
+    assert_close(*results)
+
+
 @pytest.mark.parametrize("family", MAIN_FAMILIES)
 def test_gradients(family):
     model, inputs = model_zoo.build(family)

@@ -2,6 +2,7 @@
 
 import collections
 import gc
+import threading
 import warnings
 import weakref
 
@@ -190,6 +191,27 @@ def checkpoints(x, w):
         return checkpoint(block, x, shift=1.0, use_reentrant=False, early_stop=True), calls
 
 
+LOCK = threading.Lock()
+
+
+def checkpoints_that_are_not_reentrant(x, w, early_stop=False):
+    calls = []
+
+    def block(y, shift):
+        calls.append("start")
+        y = (y * w).sin()
+        if len(calls) == 1:
+            with LOCK:  # cuts the graphs of the first pass only
+                pass
+        y = torch.nn.functional.dropout((y * w + shift).cos(), 0.5) + 1
+        calls.append("end")
+        return y
+
+    torch.manual_seed(1)
+    loss = checkpoint(block, x, shift=1.0, use_reentrant=False, early_stop=early_stop).sum()
+    return torch.autograd.grad(loss, w), calls
+
+
 def grouping(x, w):
     lists = [[x, x.double(), w], [], [None, x.double(), x]]
     groups = torch.utils._foreach_utils._group_tensors_by_device_and_dtype(lists, True)
@@ -211,6 +233,7 @@ PROGRAMS = [
     custom_functions_with_no_gradient,
     odd_custom_functions,
     checkpoints,
+    checkpoints_that_are_not_reentrant,
     grouping,
 ]
 
@@ -240,9 +263,9 @@ def test_saving_an_input_that_is_returned_is_still_an_error():
     agree(lambda x, w: outcome(Saves.apply, x))
 
 
-def test_a_checkpoint_that_is_not_reentrant_is_one_break():
-    agree(lambda x, w: checkpoint(torch.mul, x.sin(), w, use_reentrant=False).sum().backward())
-    assert len(reasons()) == 1
+def test_a_checkpoint_that_stops_early_is_one_break():
+    agree(lambda x, w: checkpoints_that_are_not_reentrant(x, w, early_stop=True))
+    assert len([reason for reason in reasons() if "manual_seed" not in reason]) == 1
 
 
 def test_other_data_is_really_assigned():

@@ -116,6 +116,17 @@ def test_fifty_steps_with_the_weights_on_the_device(task):
     assert downloads[-1] - downloads[0] <= 4 * floats * (STEPS - 1)
 
 
+def test_an_optimizer_over_many_shapes_is_one_graph():
+    weights = [torch.ones(size, requires_grad=True) for size in range(1, 301)]
+    for weight in weights:
+        weight.grad = torch.ones_like(weight)
+    vkcompile.reset()
+    update = vkcompile.compile(optim.AdamW(weights).step, backend="eager")
+    for _ in range(3):
+        update()
+    assert [graph["runs"] for graph in report()["graphs"]] == [1, 2]
+
+
 DATA_PARALLEL = """
     import sys
 

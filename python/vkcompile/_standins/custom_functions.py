@@ -19,7 +19,7 @@ from vkcompile._standins.intrinsics import (
     untraced,
 )
 from vkcompile._standins.pytorch import any_overrides
-from vkcompile._standins.registry import ASSIGNABLE, GETTERS, Function, replaces
+from vkcompile._standins.registry import ASSIGNABLE, GETTERS, replaces
 from vkcompile._standins.training import is_tensor, is_view
 
 _AUTOGRAD = BREAK_KINDS["AutogradCall"]
@@ -115,13 +115,16 @@ def _detach_unless_view(tensor: torch.Tensor) -> torch.Tensor:
     return tensor if is_view(tensor) else tensor.detach_()
 
 
-def checkpoint(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-    reentrant = kwargs.get("use_reentrant")
-    if args and reentrant is True:
-        return hand_off(_callbacks.checkpoint_compiled, original, args, kwargs)
-    if args and reentrant is False and not torch.is_grad_enabled():
+def checkpoint(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    is_usual = all([name not in kwargs for name in ("context_fn", "debug", "determinism_check")])
+    reentrant = kwargs.get("use_reentrant") is not False
+    if args and is_usual and not reentrant and not torch.is_grad_enabled():
         options = original.__kwdefaults__ or {}
-        if all([name not in kwargs for name in ("context_fn", "debug", "determinism_check")]):
-            return args[0](*args[1:], **{k: v for k, v in kwargs.items() if k not in options})
-    # The other kind matches saved tensors by their order, which two traces need not agree on.
+        return args[0](*args[1:], **{k: v for k, v in kwargs.items() if k not in options})
+    # A recomputation that stops early skips the side effects after some op, which a graph cannot.
+    stops_early = original.__globals__["_enable_checkpoint_early_stop"]
+    if stops_early is None:
+        stops_early = kwargs.get("early_stop", True)
+    if args and (reentrant or not stops_early):
+        return hand_off(_callbacks.checkpoint_compiled, original, args, kwargs)
     return untraced(_AUTOGRAD, original, *args, **kwargs)

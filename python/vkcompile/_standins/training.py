@@ -22,7 +22,7 @@ _core: Any = torch._C
 _TENSOR = torch.Tensor
 _ON_TENSOR = dict(vars(_core.TensorBase))
 IS_LEAF, REQUIRES_GRAD = _ON_TENSOR["is_leaf"], _ON_TENSOR["requires_grad"]
-_GRAD, _GRAD_DTYPE, _GRAD_FN = _ON_TENSOR["grad"], _ON_TENSOR["grad_dtype"], _ON_TENSOR["grad_fn"]
+GRAD, _GRAD_DTYPE, _GRAD_FN = _ON_TENSOR["grad"], _ON_TENSOR["grad_dtype"], _ON_TENSOR["grad_fn"]
 is_view = _ON_TENSOR["_is_view"]
 next_node_number = _core._autograd._get_sequence_nr
 
@@ -57,8 +57,8 @@ def _grad_fn(self: torch.Tensor) -> Any:
 
 def _grad(self: torch.Tensor) -> Any:
     if self.is_leaf or self.retains_grad:
-        return read_field(self, _GRAD)
-    return untraced(_AUTOGRAD, read_field, self, _GRAD)  # it may warn
+        return read_field(self, GRAD)
+    return untraced(_AUTOGRAD, read_field, self, GRAD)  # it may warn
 
 
 def _fits(grad: Any, leaf: torch.Tensor) -> Any:
@@ -73,9 +73,9 @@ def _fits(grad: Any, leaf: torch.Tensor) -> Any:
 
 def _set_grad(self: torch.Tensor, grad: Any) -> None:
     if self.is_leaf and (grad is None or _fits(grad, self)):
-        write_field(self, _GRAD, grad)
+        write_field(self, GRAD, grad)
     else:
-        hand_off(write_field, self, _GRAD, grad)
+        hand_off(write_field, self, GRAD, grad)
 
 
 def _set_requires_grad(self: torch.Tensor, flag: Any) -> None:
@@ -102,8 +102,8 @@ GETTERS[IS_LEAF] = lambda self: _from_history(self, IS_LEAF, True)
 GETTERS[_ON_TENSOR["retains_grad"]] = lambda self: _from_history(
     self, _ON_TENSOR["retains_grad"], False
 )
-GETTERS.update({_GRAD: _grad, _GRAD_FN: _grad_fn})
-SETTERS.update({_GRAD: _set_grad, REQUIRES_GRAD: _set_requires_grad, _ON_TENSOR["data"]: _set_data})
+GETTERS.update({GRAD: _grad, _GRAD_FN: _grad_fn})
+SETTERS.update({GRAD: _set_grad, REQUIRES_GRAD: _set_requires_grad, _ON_TENSOR["data"]: _set_data})
 
 
 def _keep_books(method: Function, tensor: torch.Tensor, *args: Any) -> Any:

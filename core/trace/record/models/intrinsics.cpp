@@ -120,8 +120,10 @@ void add_intrinsic_models(ModelTable& table) {
   table.add("intrinsics.parts_of", parts_of);
   table.add("intrinsics.proxied", proxied);
   table.add("intrinsics.identity_in", identity_in);
-  table.add("intrinsics.read_field",
-            [](Recorder& r, Args args) { return field(r, args[0], r.pin(args[1])); });
+  table.add("intrinsics.read_field", [](Recorder& r, Args args) {
+    if (r.pin(args[1]) == known<"training.GRAD">()) r.gradients_read.insert(r.canonical(args[0]));
+    return field(r, args[0], args[1]->ptr());
+  });
   table.add("intrinsics.write_field", [](Recorder& r, Args args) {
     set_field(r, args[0], r.pin(args[1]), args[2]);
     return r.none();
