@@ -106,6 +106,9 @@ nb::list artifacts(Engine& engine) {
 Report frozen(Report report) {
   for (GraphEntry& graph : report.graphs) {
     const GraphCounters& live = *graph.summary.counters;
+    if (const char* reason = live.host_reason;
+        reason != nullptr && graph.summary.host_reason.empty())
+      graph.summary.host_reason = reason;
     graph.summary.counters =
         std::make_shared<GraphCounters>(live.backward_kernels.load(), live.backward_runs.load(),
                                         live.bytes_to_device.load(), live.bytes_to_host.load());

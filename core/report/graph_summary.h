@@ -27,6 +27,8 @@ struct GraphCounters {
   std::atomic<int64_t> backward_runs = 0;
   // In all runs, forward and backward: the bytes of host tensors that kernels read and wrote.
   std::atomic<int64_t> bytes_to_device = 0, bytes_to_host = 0;
+  // Why the host ran the whole graph in some run. A literal.
+  std::atomic<const char*> host_reason = nullptr;
 };
 
 // What the report says of one graph.

@@ -1,33 +1,24 @@
 """Runs the ops that uncompiled code applies to resident tensors."""
 
-import collections
-import contextlib
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from vkcompile import _engine
+from vkcompile import _resident_host as host
 from vkcompile import _resident_memory as memory
 from vkcompile import _resident_rewrites as rewrites
+from vkcompile._resident_host import Arguments, Keywords, Op
 from vkcompile._resident_memory import is_resident, natively
 
-type Op = Any
-type Arguments = tuple[Any, ...]
-type Keywords = dict[str, Any]
 type Handler = Callable[[Op, Arguments, Keywords], Any]
-
-# How often each op has had to run on the host.
-host_ops: collections.Counter[str] = collections.Counter()
-# For tensors that cannot tell theirs, being empty or over the host's own memory.
-latest_device: Any = None
 
 _Key = torch._C.DispatchKey
 _exclude = torch._C._SetExcludeDispatchKeyGuard
-_core: Any = torch._C
-_Base = _core.TensorBase
+_Base: Any = torch._C.TensorBase
 # Their results share memory with the argument, although their schemas do not say so.
 _HIDDEN_VIEWS = ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes")
 _READ_NO_ELEMENTS = ("is_set_to", "is_same_size", "is_pinned", "is_contiguous", "sym_numel")
@@ -52,7 +43,7 @@ def _handler(op: Op) -> Handler:
         none = torch._C.DispatchKeySet(_Key.Undefined)
         return functools.partial(_decompose, functools.reduce(operator.or_, keys, none))
     if op.namespace != "aten":
-        return _run_on_loan
+        return host.run_on_loan
     if op.is_view or name in _HIDDEN_VIEWS:
         return _make_view
     if name in ("resize_", "resize_as_"):
@@ -70,29 +61,6 @@ def _handler(op: Op) -> Handler:
     return _compute
 
 
-def _tensors(values: Any) -> Iterator[torch.Tensor]:
-    for value in values:
-        if isinstance(value, torch.Tensor):
-            yield value
-        elif isinstance(value, list | tuple):
-            yield from _tensors(value)
-
-
-def _mapped(change: Callable[[torch.Tensor], Any], value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return type(value)([_mapped(change, item) for item in value])
-    if isinstance(value, dict):
-        return {name: _mapped(change, item) for name, item in value.items()}
-    return change(value) if isinstance(value, torch.Tensor) else value
-
-
-def _device(args: Arguments, kwargs: Keywords) -> Any:
-    for tensor in _tensors((args, *kwargs.values())):
-        if is_resident(tensor) and (device := _engine.device_of(tensor)) is not None:
-            return device
-    return latest_device
-
-
 @functools.cache
 def _written_parameters(op: Op) -> list[tuple[int, str]]:
     return [
@@ -105,7 +73,9 @@ def _written_parameters(op: Op) -> list[tuple[int, str]]:
 
 def _written(op: Op, args: Arguments, kwargs: Keywords) -> list[torch.Tensor]:
     places = _written_parameters(op)
-    return list(_tensors(args[at] if at < len(args) else kwargs.get(name) for at, name in places))
+    return list(
+        host.tensors_in(args[at] if at < len(args) else kwargs.get(name) for at, name in places)
+    )
 
 
 def _decompose(handled: Any, op: Op, args: Arguments, kwargs: Keywords) -> Any:
@@ -121,7 +91,7 @@ def _run_each(op: Op, args: Arguments, kwargs: Keywords) -> Any:
     """PyTorch's own loop over the lists. It leaves counting writes to the ops that it calls."""
     for scalars in filter(is_resident, args):
         _engine.use_on_host(scalars, False)
-    with _exclude(_Key.ADInplaceOrView, False), _as_on_plain_tensors():
+    with _exclude(_Key.ADInplaceOrView, False), host.as_on_plain_tensors():
         return op._op_dk(_Key.CompositeExplicitAutograd, *args, **kwargs)
 
 
@@ -133,12 +103,12 @@ def _make_view(op: Op, args: Arguments, kwargs: Keywords) -> Any:
             _engine.lend_for_good(args[0])
         return view
 
-    for other in _tensors(args[1:]):
+    for other in host.tensors_in(args[1:]):
         if is_resident(other):
             _engine.lend_for_good(other)
     with natively():
         result = op(*args, **kwargs)
-    return _mapped(wrap, result) if is_resident(args[0]) else result
+    return host.mapped(wrap, result) if is_resident(args[0]) else result
 
 
 def _change_layout(op: Op, args: Arguments, kwargs: Keywords) -> Any:
@@ -161,7 +131,9 @@ def _reserve(tensor: torch.Tensor, length: int) -> None:
     if wanted <= storage.nbytes() or storage.resizable():
         return
     old = memory.whole_storage(tensor).view(torch.uint8)
-    new = _engine.allocate_like(_device((tensor,), {}), torch.empty(wanted, dtype=torch.uint8))
+    new = _engine.allocate_like(
+        host.device_for((tensor,), {}), torch.empty(wanted, dtype=torch.uint8)
+    )
     new[: len(old)] = old
     # A swap needs one side to be empty.
     storage._swap_data_ptr_(torch.UntypedStorage(0))
@@ -173,7 +145,7 @@ def _allocate(op: Op, args: Arguments, kwargs: Keywords) -> Any:
         blank = op(*args, **kwargs)
     if not memory.can_be_resident(blank) or blank.is_conj() or blank.is_neg():
         return blank
-    return _engine.allocate_like(_device(args, kwargs), blank)
+    return _engine.allocate_like(host.device_for(args, kwargs), blank)
 
 
 def _read_number(op: Op, args: Arguments, kwargs: Keywords) -> Any:
@@ -199,7 +171,7 @@ def _copy(op: Op, args: Arguments, kwargs: Keywords) -> Any:
         return target
     if is_resident(target):
         return _compute(op, args, kwargs)
-    return _engine.with_transfer_lock(_run_on_host, op, args, kwargs, [target])
+    return _engine.with_transfer_lock(host.run, op, args, kwargs, [target])
 
 
 def _compute(op: Op, args: Arguments, kwargs: Keywords) -> Any:
@@ -208,80 +180,11 @@ def _compute(op: Op, args: Arguments, kwargs: Keywords) -> Any:
     if rewrite is not None and all(map(is_resident, written)):
         counted = tuple(tensor for tensor in written if not tensor.is_inference())
         versions = tuple(tensor._version for tensor in counted)
-        result = rewrite(_device(args, kwargs), *args, **kwargs)
+        result = rewrite(host.device_for(args, kwargs), *args, **kwargs)
         if result is not NotImplemented:
             if counted:
                 # A graph counts its own writes, and PyTorch is about to count this one.
                 torch._C._autograd._unsafe_set_version_counter(counted, versions)
             return result
-    host_ops[op._opname] += 1
-    return _engine.with_transfer_lock(_run_on_host, op, args, kwargs, written)
-
-
-@contextlib.contextmanager
-def _as_on_plain_tensors() -> Iterator[None]:
-    """Kernels rely on these keys, which PyTorch switches off around `__torch_dispatch__`."""
-    with (
-        _exclude(_Key.Conjugate, False),
-        _exclude(_Key.Negative, False),
-        _exclude(_Key.ZeroTensor, False),
-    ):
-        yield
-
-
-def _run_on_host(op: Op, args: Arguments, kwargs: Keywords, written: list[torch.Tensor]) -> Any:
-    given = list(_tensors((args, *kwargs.values())))
-    for tensor in filter(is_resident, given):
-        reached = memory.whole_storage(tensor) if "as_strided" in op._opname else tensor
-        _engine.use_on_host(reached, any(tensor is each for each in written))
-    # The host cannot grow resident memory, so an `out` gets a stand-in that it can resize, unless
-    # the op must see that it shares memory with another argument.
-    outs = {
-        id(out): out
-        for out in filter(is_resident, _tensors(kwargs.values()))
-        if any(out is each for each in written)
-        and sum(_core._is_alias_of(out, each) for each in given) == 1
-    }
-    stand_ins = {key: memory.snapshot(out) for key, out in outs.items()}
-    with _as_on_plain_tensors(), natively():
-        result = op(*args, **_mapped(lambda tensor: stand_ins.get(id(tensor), tensor), kwargs))
-    returned = {id(tensor): tensor for tensor in given}
-    for key, filled in stand_ins.items():
-        out = returned[id(filled)] = outs[key]
-        if out.shape != filled.shape:
-            out.resize_(filled.shape).as_strided_(filled.shape, filled.stride())
-        _engine.use_on_host(out, True)
-        with _as_on_plain_tensors(), natively():
-            out.copy_(filled)
-    return _mapped(functools.partial(_settle, _device(args, kwargs), returned), result)
-
-
-def _settle(device: Any, returned: dict[int, torch.Tensor], result: torch.Tensor) -> torch.Tensor:
-    if id(result) in returned:
-        return returned[id(result)]
-    if memory.can_be_resident(result):
-        return memory.adopt(device, result)
-    # A sparse tensor would otherwise keep its arguments' memory as its parts.
-    return result if result.layout is torch.strided else result.clone()
-
-
-def _run_on_loan(op: Op, args: Arguments, kwargs: Keywords) -> Any:
-    """For an op that may do anything with its arguments, even later, as a collective does."""
-    host_ops[op._name] += 1
-    returned: dict[int, torch.Tensor] = {}
-    lent = []
-
-    def lend(tensor: torch.Tensor) -> torch.Tensor:
-        lent.append(memory.borrow(tensor) if is_resident(tensor) else tensor)
-        returned[id(lent[-1])] = tensor
-        return lent[-1]
-
-    with _as_on_plain_tensors():
-        result = op(*_mapped(lend, args), **_mapped(lend, kwargs))
-    # Its results may be filled in later too, so they cannot be copied.
-    return _mapped(
-        lambda tensor: returned.get(
-            id(tensor), memory.wrap(tensor) if memory.can_be_resident(tensor) else tensor
-        ),
-        result,
-    )
+    host.op_counts[op._opname] += 1
+    return _engine.with_transfer_lock(host.run, op, args, kwargs, written)

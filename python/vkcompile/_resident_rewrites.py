@@ -66,14 +66,7 @@ def find(op: Any) -> Rewrite | None:
         return None
     # Python's signatures take some of the optional arguments by keyword only.
     names = [parameter.name for parameter in parameters]
-    required = max(
-        (
-            at + 1
-            for at, each in enumerate(parameters)
-            if not each.kwarg_only and not each.has_default_value()
-        ),
-        default=0,
-    )
+    required = sum(not (each.kwarg_only or each.has_default_value()) for each in parameters)
 
     def by_name(device: Device, /, *args: Any, **kwargs: Any) -> Any:
         kwargs.update(zip(names[required:], args[required:], strict=False))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypedDict
 import torch
 
 from vkcompile import _backends, _engine, _resident, _resident_bypasses
-from vkcompile import _resident_dispatch as dispatch
+from vkcompile import _resident_host as host
 from vkcompile import _resident_memory as memory
 
 DeviceTensor = _resident.DeviceTensor
@@ -32,7 +32,7 @@ def to_device[T](value: T, *, backend: str = "auto") -> T:
     if device is None:
         return value
     _resident_bypasses.close()
-    dispatch.latest_device = device
+    host.latest_device = device
     mover = _Mover(device, value)
     result: T = _visit(value, mover.moved, mover.move_parameter)
     return result
@@ -157,5 +157,5 @@ def memory_stats() -> MemoryStats:
         "resident_bytes": resident,
         "uploaded_bytes": uploaded,
         "downloaded_bytes": downloaded,
-        "host_ops": dict(dispatch.host_ops),
+        "host_ops": dict(host.op_counts),
     }
