@@ -1,5 +1,7 @@
 """What TorchDynamo 2.14 does, with default settings, about each thing that a program can call."""
 
+import _thread
+import bisect
 import builtins
 import enum
 import warnings
@@ -157,6 +159,8 @@ ALWAYS: dict[str, Rule] = {
     "vkcompile._standins.training._grad_fn": GRAD_FN,
     "vkcompile._standins.training._set_requires_grad": SET_REQUIRES_GRAD,
     "torch.device.__enter__": NATIVE_MANAGER,
+    **_each(NATIVE_MANAGER, "_thread.", "lock.__enter__ RLock.__enter__"),
+    "_bisect": UNTRACED,
     "torch.is_nonzero": DATA,
     "torch.nn.functional.ctc_loss": SHAPE,
     "torch.distributions.kl.kl_divergence": UNTRACED._replace(hint="Write out the formula."),
@@ -275,6 +279,8 @@ def _natives() -> list[object]:
     found: list[object] = [builtins.print, min, max, any, all, sorted, list.sort, warnings.warn]
     found += [torch.Tensor.__getitem__, torch.Tensor.__setitem__]
     found += [torch.nn.functional.one_hot, torch.linalg.lstsq]
+    found += [bisect.bisect_left, bisect.bisect_right]
+    found += [_thread.LockType.__enter__, _thread.RLock.__enter__]
     for owner, prefix in [(torch.Tensor, "torch.Tensor."), (torch, "torch.")]:
         names = {name.removeprefix(prefix) for name in ALWAYS}
         found += [getattr(owner, name) for name in names.intersection(dir(owner))]

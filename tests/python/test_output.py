@@ -173,6 +173,15 @@ def test_a_stream_that_starts_to_watch_is_noticed():
     assert (stream.getvalue(), watcher.seen) == ("x", [2, 3])
 
 
+def test_a_native_method_in_a_handlers_place_is_a_break(logger):
+    def f(records):
+        logger.info("x")
+        return len(records)
+
+    logger.handlers[0].handle = (records := []).append
+    assert vkcompile.compile(f, backend="cpu")(records) == 1
+
+
 def closed_file():
     stream = io.StringIO()
     stream.close()

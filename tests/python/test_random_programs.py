@@ -31,7 +31,13 @@ class World:
 
     def __init__(self, code, seed, caught):
         self.seed, self.random = seed, random.Random(seed)
-        self.names = {"__name__": "program", "KINDS": KINDS, "log": [], "table": {}, "caught": caught}
+        self.names = {
+            "__name__": "program",
+            "KINDS": KINDS,
+            "log": [],
+            "table": {},
+            "caught": caught,
+        }
         exec(PRELUDE_CODE, self.names)
         exec(code, self.names)
         self.arguments = {}

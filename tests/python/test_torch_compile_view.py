@@ -18,7 +18,7 @@ from cli_harness import write
 from report_harness import parse_json
 
 PRELUDE = """
-import contextlib, functools, logging, random, re, time, torch
+import bisect, contextlib, functools, logging, random, re, threading, time, torch, warnings
 from torch import nn
 """
 PROGRAMS = {
@@ -50,6 +50,15 @@ PROGRAMS = {
             if random.random() < 2:  # break GB0170
                 x = x + best
             return x
+    """,
+    "what stays in our graph": """
+        lock = threading.Lock()
+        def f(x):
+            warnings.warn("slow", ImportWarning)  # break GB0007
+            torch._check(float(x.sum()) > -100)  # break GB0124
+            x = x + bisect.bisect_left([1, 2], 2)  # break GB0007
+            with lock:  # skips_function GB0142
+                return x + 1
     """,
     "arguments decide": """
         def f(x):

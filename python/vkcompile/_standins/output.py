@@ -9,11 +9,19 @@ import sys
 import warnings
 from collections.abc import Callable
 from logging import Logger
-from types import BuiltinMethodType, FunctionType, MethodDescriptorType
+from types import BuiltinMethodType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any
 
 from vkcompile._engine import BREAK_KINDS
-from vkcompile._standins.intrinsics import ABSENT, guarded, settle, special, type_name, untraced
+from vkcompile._standins.intrinsics import (
+    ABSENT,
+    bind,
+    guarded,
+    settle,
+    special,
+    type_name,
+    untraced,
+)
 from vkcompile._standins.registry import replaces
 
 __all__ = ["Logger", "warnings"]
@@ -30,6 +38,7 @@ _TRUSTED_MODULES = {
     "unittest._log",
     "ipykernel.iostream",
 }
+_IPYTHON_TEE = "InteractiveShell._tee.<locals>.write"
 # By the `write` of each native stream: the attribute that has the stream beneath it.
 _LAYERS = {
     io.TextIOWrapper.write: "buffer",
@@ -53,7 +62,23 @@ class _Obstacle(Exception):
 def _is_trusted(function: object) -> bool:
     if type(function) is FunctionType:
         return function.__globals__.get("__name__") in _TRUSTED_MODULES
-    return function is ABSENT or function is None or type(function) is BuiltinMethodType
+    if type(function) is BuiltinMethodType:
+        return function.__name__ in ("flush", "localtime", "gmtime")
+    return function is ABSENT or function is None
+
+
+def _method(subject: object, name: str) -> object:
+    """What `subject.name` would run."""
+    own = special(subject, name)
+    found = vars(subject).get(name, own)
+    if found is own:
+        return own
+    # IPython copies each cell's output to its history, and then leaves a bound method behind.
+    while type(found) is FunctionType and found.__code__.co_qualname == _IPYTHON_TEE:
+        cells = dict(zip(found.__code__.co_freevars, found.__closure__ or (), strict=True))
+        found = cells["original_write"].cell_contents
+    is_bound = type(found) is MethodType or type(found) is BuiltinMethodType
+    return own if is_bound and own is not ABSENT and found == bind(own, subject) else found
 
 
 class _Survey:
@@ -65,10 +90,9 @@ class _Survey:
         """Makes sure that these methods are a library's own."""
         if special(subject, "__getattribute__") is not object.__getattribute__:
             raise _Obstacle(f"{type_name(subject)} may run the program's code")
-        attributes = vars(subject)
-        self.reads.append(attributes)
+        self.reads.append(vars(subject))
         for name in hooks:
-            if not _is_trusted(attributes[name] if name in attributes else special(subject, name)):
+            if not _is_trusted(_method(subject, name)):
                 raise _Obstacle(f"{type_name(subject)}.{name}() may run the program's code")
 
     def stream(self, stream: Any) -> None:
@@ -78,10 +102,10 @@ class _Survey:
             return
         if type(write) is not MethodDescriptorType or write not in _LAYERS:
             raise _Obstacle(f"{type_name(stream)}.write() may run the program's code")
-        native, attributes = write.__objclass__, vars(stream)
-        self.reads.append(attributes)
-        for name in ("write", "flush", "closed", "__getattribute__"):
-            if name in attributes or special(stream, name) is not getattr(native, name):
+        native = write.__objclass__
+        self.reads.append(vars(stream))
+        for name in ("__getattribute__", "write", "flush", "closed"):
+            if _method(stream, name) is not getattr(native, name):
                 raise _Obstacle(f"{type_name(stream)}.{name} may run the program's code")
         if beneath := _LAYERS[write]:
             self.stream(getattr(native, beneath).__get__(stream))
