@@ -30,7 +30,7 @@ def _compiled(meaning: Function, backend: str, *use: object) -> Function:
 def _compiled_for_caller(meaning: Function, *functions: object) -> Function:
     """One for each call site and pair of functions, so that none counts as another's recompile."""
     site = sys._getframe(1).f_back
-    kinds = [
+    kinds: list[Any] = [
         each.__code__ if type(each) is types.FunctionType else type(each) for each in functions
     ]
     place = (site.f_code, site.f_lineno) if site else None
@@ -64,7 +64,7 @@ def cond(pred: Any, true_fn: Function, false_fn: Function, operands: Any = ()) -
 def while_loop(cond_fn: Function, body_fn: Function, carried_inputs: Any) -> tuple[Any, ...]:
     """Repeats `carried = body_fn(*carried)` while `cond_fn(*carried)`, inside one graph."""
     if _is_for_torch():
-        return _TORCH_WHILE_LOOP(cond_fn, body_fn, carried_inputs)  # type: ignore[no-any-return]
+        return _TORCH_WHILE_LOOP(cond_fn, body_fn, carried_inputs)  # type: ignore[no-any-return, no-untyped-call]
     run = _compiled_for_caller(control_flow.while_loop, cond_fn, body_fn)
     try:
         return run(cond_fn, body_fn, carried_inputs)  # type: ignore[no-any-return]

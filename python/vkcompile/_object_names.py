@@ -58,7 +58,7 @@ def path_to(target: object, key: object, scopes: list[Scope]) -> str | None:
             return str(key)
         used = {name: namespace[name] for name in code.co_names if name in namespace}
         waiting = collections.deque((used | variables).items())
-        seen = set()
+        seen: set[int] = set()
         while waiting and len(seen) < _MAX_OBJECTS:
             path, value = waiting.popleft()
             is_class = value is target and issubclass(type(value), type)

@@ -37,7 +37,7 @@ def _mark(tensor: torch.Tensor, index: Axes, attribute: str) -> list[int]:
     if not isinstance(tensor, torch.Tensor):
         raise TypeError(f"only a tensor's sizes can be marked, not a {type(tensor).__name__}'s")
     rank = tensor.dim()
-    axes = list(index) if isinstance(index, list | tuple) else [index]
+    axes: list[Any] = list(index) if isinstance(index, list | tuple) else [index]
     for axis in axes:
         if not isinstance(axis, int):
             raise TypeError(f"a dimension must be an int, not {axis!r}")
