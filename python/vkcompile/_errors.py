@@ -30,11 +30,12 @@ def _both(ours: type[Exception], theirs: type[Exception]) -> type[Exception]:
     return type(ours.__name__, (ours, theirs), {"__module__": "vkcompile", **methods})
 
 
-def _make(ours: type[Exception], message: str) -> Exception:
+def _make(ours: Any, message: str) -> Exception:
     """An exception that a handler for TorchDynamo's class of the same name also catches."""
     # The handler may be what first imports TorchDynamo, when it is too late to choose a base class.
     theirs = getattr(importlib.import_module("torch._dynamo.exc"), ours.__name__)
-    return ours(message) if theirs is ours else _both(ours, theirs)(message)
+    kind: type[Exception] = ours if theirs is ours else _both(ours, theirs)
+    return kind(message)
 
 
 def unsupported(message: str) -> Exception:
