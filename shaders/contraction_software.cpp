@@ -16,19 +16,23 @@ struct TileShape {
 };
 
 // The tile that takes the least time, by figures in nanoseconds that were fitted on lavapipe.
-TileShape choose_tile(double batch, double rows, double columns, double depth, uint32_t lanes) {
+// `misses` if each step of the depth finds its columns in a new place, outside the caches.
+TileShape choose_tile(double batch, double rows, double columns, double depth, bool misses,
+                      uint32_t lanes) {
   constexpr double fewest_groups = 4;  // for the driver's threads to share
   constexpr double runs_to_repay_compiling = 1000;
   const auto time = [&](TileShape tile) {
     const double height = tile.height, width = tile.width;
     const double groups = batch * std::ceil(rows / height) * std::ceil(columns / (lanes * width));
-    const double step = 1 + 1.3 * height + 1.5 * width + 0.09 * height * width;
+    const double waiting = misses ? 50 / std::ceil(rows / height) : 0;
+    const double step = 1 + waiting + 1.3 * height + 1.5 * width + 0.09 * height * width;
     const double compiling = 1e6 * (1.5 * height + 2 * width + 0.35 * height * width);
     return std::max(groups, fewest_groups) * depth * step + compiling / runs_to_repay_compiling;
   };
   TileShape best{1, 1};
   for (const int height : {1, 2, 3, 4, 6, 8, 12, 16, 20, 24}) {
-    for (const int width : {1, 2, 4, 8}) {
+    for (const int width : {1, 2, 4, 8, 16, 32}) {
+      if (width > 8 && (!misses || height * width > 64)) break;
       if (time({height, width}) < time(best)) best = {height, width};
     }
   }
@@ -46,15 +50,23 @@ ScheduledKernel contract_in_software(const FusedKernel& kernel, const loops::Con
   const uint32_t lanes = std::max(profile.subgroup_size, 8U);
   const Sym batches = kernel.count(loops.batch), depth = kernel.count(loops.depth);
   const auto expected = [](Sym size) { return static_cast<double>(expected_size(size)); };
+  constexpr int64_t cached_elements = 1 << 18;
+  const Index read = kernel.main_read(columns.expr);
+  const bool misses = !loops.depth.empty() && stride_along(read, loops.depth.back()) > 16 &&
+                      columns.extent.hint() * depth.hint() > cached_elements;
   const TileShape shape =
       choose_tile(expected(batches), expected(rows.extent), expected(columns.extent),
-                  expected(depth) / expected(kernel.count(loops.parts)), lanes);
-  const Shape grid{batches, ceil_div(columns.extent, int64_t{lanes} * shape.width),
-                   ceil_div(rows.extent, shape.height)};
+                  expected(depth) / expected(kernel.count(loops.parts)), misses, lanes);
+  Shape grid{batches, ceil_div(columns.extent, int64_t{lanes} * shape.width),
+             ceil_div(rows.extent, shape.height)};
+  // Neighbouring groups go through the smaller operand, which then stays in the cache.
+  const bool along_rows = expected(columns.extent) < expected(rows.extent);
+  if (along_rows) std::swap(grid[1], grid[2]);
 
   KernelWriter writer("contraction", lanes, kernel, profile);
   return writer.for_each_group(element_count(grid), [&](Value group) {
-    const Coordinates place = unflatten(writer.index(group, element_count(grid)), grid);
+    Coordinates place = unflatten(writer.index(group, element_count(grid)), grid);
+    if (along_rows) std::swap(place[1], place[2]);
     const Point batch = writer.moved(writer.origin(), loops.batch, place[0]);
     const Value column_tile = writer.value(place[1] * lanes) + writer.builder().local_id();
     const Value row_tile = writer.value(place[2]);

@@ -16,7 +16,7 @@ constexpr int64_t kMaxRowLength = 32768;
 constexpr size_t kMaxReductionsInRow = 4;
 constexpr int64_t kMaxContractionDepth = 32768;
 
-constexpr int64_t kSortedByFirstPass = 32;
+constexpr int64_t kSortedByFirstPass = 16;
 
 // Half of what turns a division by `divisor` into a multiplication and a shift.
 struct Reciprocal {

@@ -1,4 +1,6 @@
-// One pass of a merge sort. Each element finds its new place by counting those that go before it.
+// One pass of a merge sort.
+#include <algorithm>
+
 #include "shaders/kernel_writer.h"
 
 namespace vkc {
@@ -22,28 +24,47 @@ Value rank_of(Value key, bool descending) {
   return descending ? ~key : key;
 }
 
-class SortPass {
+// One line of the sort, as an invocation sees it.
+class Line {
  public:
-  SortPass(KernelWriter& writer, const loops::Sort& loops, Point point)
+  Line(KernelWriter& writer, const loops::Sort& loops, Point start)
       : writer_(writer),
         b_(writer.builder()),
         loops_(loops),
-        point_(std::move(point)),
+        start_(std::move(start)),
         length_(writer.kernel().extents[loops.column]),
-        column_(writer.value(point_[loops.column])),
-        own_(rank_at(column_)) {}
+        end_(writer.value(length_)) {}
 
-  void write() {
-    const Point target = at(loops_.sorted == 1 ? place_in_block() : place_in_pair());
-    for (const Write& write : writer_.kernel().writes) {
-      writer_.provide(write.value, writer_.evaluate(write.value, {&point_, 1}));
-    }
-    writer_.write({&target, 1});
+  // An element's place in its block is the number of those that go before it.
+  void place_in_block(Value column) {
+    const Value first = column / kSortedByFirstPass * kSortedByFirstPass, own = rank_at(column);
+    const ir::Variable place = b_.variable(first);
+    b_.loop(first, ir::min(first + kSortedByFirstPass, end_), 1, [&](Value other) {
+      const Value rank = rank_at(other);
+      place += ir::cast(ir::select(other < column, rank <= own, rank < own), Type::U32);
+    });
+    move(column, place);
+  }
+
+  // Fills `count` places from `first` on, out of the two runs that they merge.
+  void merge(Value first, int count) {
+    const Value run = writer_.argument(loops_.sorted);
+    const Value begin = first & ~(run + run - 1);
+    const Value middle = ir::min(begin + run, end_), end = ir::min(middle + run, end_);
+    const ir::Variable left = b_.variable(next_on_left(first, begin, middle, end));
+    b_.loop(first, ir::min(first + count, end), 1, [&](Value place) {
+      const Value a = left;
+      const Value b = middle + (place - a);
+      const Value is_before = in_order(ir::min(a, end - 1), ir::min(b, end - 1));
+      const Value takes_left = a < middle && (b >= end || is_before);
+      left.set(a + ir::cast(takes_left, Type::U32));
+      move(ir::select(takes_left, a, b), place);
+    });
   }
 
  private:
   Point at(Value column) const {
-    return writer_.moved(point_, {loops_.column}, writer_.index(column, length_));
+    return writer_.moved(start_, {loops_.column}, writer_.index(column, length_));
   }
 
   Value rank_at(Value column) const {
@@ -51,51 +72,60 @@ class SortPass {
     return rank_of(writer_.evaluate(loops_.key, {&point, 1})[0], loops_.descending);
   }
 
-  Value goes_before(Value other) const {
-    const Value rank = rank_at(other);
-    return ir::select(other < column_, rank <= own_, rank < own_);
+  Value in_order(Value first, Value second) const {
+    const Value rank = rank_at(first);
+    return rank <= rank_at(second);
   }
 
-  Value place_in_block() const {
-    const Value first = column_ / kSortedByFirstPass * kSortedByFirstPass;
-    const ir::Variable place = b_.variable(first);
-    b_.loop(first, ir::min(first + kSortedByFirstPass, writer_.value(length_)), 1,
-            [&](Value other) { place += ir::cast(goes_before(other), Type::U32); });
-    return place;
+  void move(Value from, Value to) {
+    const Point source = at(from), target = at(to);
+    for (const Write& write : writer_.kernel().writes) {
+      writer_.provide(write.value, writer_.evaluate(write.value, {&source, 1}));
+    }
+    writer_.write({&target, 1});
   }
 
-  // By binary search in the other run of the pair.
-  Value place_in_pair() const {
-    const Value run = writer_.argument(loops_.sorted), end = writer_.value(length_);
-    const Value first = ir::min((column_ & ~(run - 1)) ^ run, end);
-    const ir::Variable low = b_.variable(first), high = b_.variable(ir::min(first + run, end));
+  // The first element of the left run that does not go before `place`, by binary search.
+  Value next_on_left(Value place, Value begin, Value middle, Value end) const {
+    const ir::Variable low = b_.variable(place - ir::min(place - begin, end - middle));
+    const ir::Variable high = b_.variable(ir::min(place, middle));
     b_.loop_while([&] { return low.get() < high.get(); },
                   [&] {
                     const Value from = low, to = high;
-                    const Value middle = (from + to) >> 1;
-                    const Value is_before = goes_before(middle);
-                    low.set(ir::select(is_before, middle + 1, from));
-                    high.set(ir::select(is_before, to, middle));
+                    const Value probe = (from + to) >> 1;
+                    const Value is_before = in_order(probe, middle + (place - probe) - 1);
+                    low.set(ir::select(is_before, probe + 1, from));
+                    high.set(ir::select(is_before, to, probe));
                   });
-    return (column_ & ~run) + (low.get() - first);
+    return low;
   }
 
   KernelWriter& writer_;
   ir::Builder& b_;
   const loops::Sort& loops_;
-  Point point_;
+  Point start_;
   Sym length_;
-  Value column_, own_;
+  Value end_;
 };
 
 }  // namespace
 
 ScheduledKernel schedule(const FusedKernel& kernel, const loops::Sort& loops,
                          const DeviceProfile& profile) {
+  // A longer share spreads the cost of its search, and a shorter one keeps a GPU busy.
+  const int share = loops.sorted == 1 ? 1 : profile.hardware ? 4 : 32;
   const Variables order = in_memory_order(loops.all, kernel.writes[0].offset);
+  Shape grid = kernel.shape(order);
+  const auto column = std::ranges::find(order, loops.column) - order.begin();
+  grid[column] = ceil_div(grid[column], share);
   KernelWriter writer("sort", 128, kernel, profile);
-  return writer.for_each_invocation(kernel.count(order), [&](const Index& element) {
-    SortPass(writer, loops, writer.moved(writer.origin(), order, element)).write();
+  return writer.for_each_invocation(element_count(grid), [&](const Index& invocation) {
+    const Coordinates place = unflatten(invocation, grid);
+    Point start = writer.origin();
+    for (size_t axis = 0; axis < order.size(); ++axis) start[order[axis]] = place[axis];
+    Line line(writer, loops, std::move(start));
+    const Value first = writer.value(place[column]) * share;
+    loops.sorted == 1 ? line.place_in_block(first) : line.merge(first, share);
   });
 }
 

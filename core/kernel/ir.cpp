@@ -9,7 +9,8 @@ std::string content_key(const Kernel& kernel) {
   };
   add(kernel.workgroup_size, kernel.buffers.size(), kernel.parameters.size(), kernel.shared.size(),
       kernel.variables.size());
-  for (const Buffer& buffer : kernel.buffers) add(buffer.type, buffer.element_bytes);
+  for (const Buffer& buffer : kernel.buffers)
+    add(buffer.type, buffer.element_bytes, buffer.written);
   for (const Type type : kernel.parameters) add(type);
   for (const SharedArray& array : kernel.shared) add(array.type, array.count);
   for (const Type type : kernel.variables) add(type);

@@ -15,6 +15,11 @@
 namespace vkc {
 namespace {
 
+// A kernel must be able to copy one such buffer to another.
+uint64_t largest_buffer(const DeviceProfile& profile) {
+  return std::min(profile.max_buffer_bytes, (profile.max_buffers - 1) / 2 * window_bytes(profile));
+}
+
 bool fits_in(uint64_t bytes, const Shape& shape, DType dtype) {
   const uint64_t most = std::min<uint64_t>(bytes / byte_size(dtype), INT32_MAX);
   try {
@@ -59,7 +64,7 @@ std::string why_too_large(const Graph& graph, const Node& node, const DeviceProf
   return std::format(
       "a {} tensor of size {} exceeds the device's limit of {} MiB and 2^31 elements for one "
       "buffer",
-      name(node.dtype), to_string(node.shape), profile.max_buffer_bytes >> 20);
+      name(node.dtype), to_string(node.shape), largest_buffer(profile) >> 20);
 }
 
 std::string why_no_convolution(const prim::Conv& conv, const Node& input) {
@@ -91,7 +96,7 @@ std::string why_no_kernel(const Graph& graph, const Node& node, const DeviceProf
 }  // namespace
 
 bool fits(const Shape& shape, DType dtype, const DeviceProfile& profile) {
-  return fits_in(profile.max_buffer_bytes, shape, dtype);
+  return fits_in(largest_buffer(profile), shape, dtype);
 }
 
 bool fits_one_binding(const Shape& shape, DType dtype, const DeviceProfile& profile) {

@@ -83,17 +83,6 @@ Sym depth_of(const Graph& graph, const Node& contraction) {
   return element_count({second.begin() + 1, second.end()});
 }
 
-// The depth of a part that suits the device best.
-int64_t best_depth(const Graph& graph, const Node& node, const DeviceProfile& profile) {
-  if (profile.hardware) return 256;
-  // Each invocation walks down a wide matrix. A CPU prefetches for only so many rows at once.
-  const int last = static_cast<int>(node.shape.size()) - 1;
-  const bool walks_down = node.is<prim::Matmul>() && node.shape[last - 1].hint() <= 4 &&
-                          node.shape[last].hint() >= 1536 &&
-                          innermost_axis(graph, node.inputs[1]) == last;
-  return walks_down ? 32 : kChunk;
-}
-
 }  // namespace
 
 Number identity(ReduceOp op, DType dtype) {
@@ -184,7 +173,7 @@ NodeId split_contraction(Graph& graph, Node node, const DeviceProfile& profile) 
   }
   const int64_t most_partials = std::min<int64_t>(
       profile.hardware ? 1 << 18 : 1 << 22, static_cast<int64_t>(profile.max_binding_bytes / 8));
-  const int64_t useful = std::min(depth_of(graph, node).hint() / best_depth(graph, node, profile),
+  const int64_t useful = std::min(depth_of(graph, node).hint() / (profile.hardware ? 256 : kChunk),
                                   most_partials / element_count(shape).hint());
   const Sym parts = max(fewest_parts(graph, node), useful >= 4 ? useful : 1);
   if (same(parts, 1)) return graph.add(std::move(node));

@@ -80,18 +80,26 @@ class Planner {
   }
 
   Plan run() {
+    std::vector<std::pair<const FusedGraph::Step*, int>> launched;
     std::unordered_map<int, const FusedGraph::Step*> last_user;
     for (const FusedGraph::Step& step : fused_.steps) {
+      const int kernel = kernel_for(step.kernel);
+      // A check of constants may fold to a kernel that writes nothing.
+      if (std::ranges::none_of(plan_.kernels[kernel].compiled->buffers, &ir::Buffer::written)) {
+        continue;
+      }
+      launched.emplace_back(&step, kernel);
       for (const int storage : step.storages) last_user[storage] = &step;
     }
     Hazards hazards;
-    for (const FusedGraph::Step& step : fused_.steps) {
+    for (const auto [next, kernel] : launched) {
+      const FusedGraph::Step& step = *next;
       Plan::Stage& stage = plan_.stages[step.stage];
       if (stage.steps.empty()) {
         hazards = {};
         positions_ = {};
       }
-      Plan::Step planned{kernel_for(step.kernel), {}, hazards.needs_barrier(step)};
+      Plan::Step planned{kernel, {}, hazards.needs_barrier(step)};
       if (planned.barrier_before || stage.steps.empty()) slots_.pass_barrier();
       for (size_t buffer = 0; const int storage : step.storages) {
         bind(position_of(storage, step.writes(storage), stage),

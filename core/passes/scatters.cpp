@@ -52,12 +52,12 @@ NodeId scan_runs(Graph& graph, ReduceOp op, NodeId values, NodeId keys) {
   wide.push_back(reach);
   const int64_t longest = room_for(shape.back(), 1);
   for (int64_t covered = 1; covered < longest; covered *= reach) {
+    const NodeId own = counting(graph, wide, last);
     const NodeId back = with_number(graph, Mul, counting(graph, wide, last + 1), covered);
-    const NodeId other = graph.binary(Sub, counting(graph, wide, last), back);
+    const NodeId other = graph.binary(Sub, own, back), exists = graph.binary(LessEqual, back, own);
     const NodeId own_key = graph.expand(graph.reshape(keys, one_wide), wide);
     const NodeId in_run =
-        graph.binary(And, graph.binary(LessEqual, back, counting(graph, wide, last)),
-                     graph.binary(Equal, take(graph, keys, other), own_key));
+        graph.binary(And, exists, graph.binary(Equal, take(graph, keys, other), own_key));
     const NodeId theirs = take(graph, values, other);
     const NodeId terms =
         graph.where(in_run, theirs, filled(graph, identity(op, dtype), dtype, wide));

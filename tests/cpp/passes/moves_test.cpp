@@ -2,6 +2,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
 
+#include "core/device/cpu.h"
 #include "core/passes/long_sums.h"
 #include "tests/cpp/passes/harness.h"
 
@@ -87,6 +88,40 @@ TEST_CASE("scatters combine more updates than one loop may take", "[moves]") {
     h.contents[h.port_of(column)] = scrambled(places == 1 ? 1 : 100);
     h.output(h.graph.scatter_reduce(target, h.input(I64, {70'001}), {row, column}, op));
     h.check(device);
+  }
+}
+
+TEST_CASE("random scatters that a GPU sorts match the reference", "[moves]") {
+  const auto device = open_cpu_device({.gpu = true, .minimal = true});
+  for (int seed = 0; seed < 30; ++seed) {
+    CAPTURE(seed);
+    std::mt19937 random(seed);
+    const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
+    Harness h;
+    const int rank = 1 + below(3), long_axis = below(rank);
+    Shape sizes, shape;
+    for (int axis = 0; axis < rank; ++axis) {
+      sizes.emplace_back(1 + below(5));
+      shape.push_back(axis == long_axis ? h.size(1100) : 1 + below(2));
+    }
+    const DType dtype = std::array{DType::Bool, I64, F32}[below(3)];
+    const NodeId target = h.input(dtype, sizes);
+    std::vector<NodeId> indices;
+    for (int axis = 0; axis < rank; ++axis) {
+      Shape varying = shape;
+      varying[below(rank)] = 1;
+      indices.push_back(axis != long_axis && below(2)
+                            ? counting(h.graph, shape, axis)
+                            : h.graph.expand(h.input(I64, below(2) ? shape : varying), shape));
+    }
+    const NodeId updates = h.input(dtype, shape);
+    // A few among zeros, so that an extreme shows if one is lost.
+    h.contents[h.port_of(updates)] = [](int64_t i) { return i % 97 == 0; };
+    const ReduceOp op = dtype == DType::Bool ? ReduceOp::Max : ReduceOp::Sum;
+    h.output(h.graph.scatter_reduce(target, updates, indices, op));
+    h.check(device);
+    CHECK(h.program().launch_count() > 5);
+    CHECK(h.check_sizes({2 + below(300)}));
   }
 }
 

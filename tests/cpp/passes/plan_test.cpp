@@ -104,6 +104,14 @@ TEST_CASE("only a real dependency gets a barrier, and only a busy stage a submis
   CHECK(barriers == std::vector{false, false, true});
 }
 
+TEST_CASE("a check that always holds is not launched", "[passes]") {
+  Harness h;
+  const NodeId position = h.graph.iota(1);
+  h.graph.check(h.graph.binary(Less, position, h.filled(Sym(5), position)));
+  h.check(each_target());
+  CHECK(h.program().launch_count() == 0);
+}
+
 TEST_CASE("an in-place update of a part launches work only for the part", "[passes]") {
   const auto device = std::make_shared<Recorder>();
   Harness h;
@@ -297,7 +305,7 @@ TEST_CASE("what a device cannot do is refused with the reason", "[passes]") {
   const NodeId one = h.input(F32, {1, 1});
   CHECK_THAT(why(h.graph.expand(one, {1L << 40, 1L << 40})), ContainsSubstring("limit"));
   device.limits.max_binding_bytes = 1 << 14;
-  const NodeId wide = h.input(F32, {1 << 17});
+  const NodeId wide = h.input(F32, {100'000});
   CHECK_THAT(why(h.graph.binary(Add, wide, wide)), ContainsSubstring("64 bindings of 16 KiB"));
 
   const Sym length = h.size(10);

@@ -313,7 +313,7 @@ void check_random_graphs(const std::shared_ptr<Device>& device, int first_seed, 
     RandomGraph random(seed, device->profile().float64);
     INFO(to_string(random.graph));
     const auto is_refused = [&](const Node& node) {
-      return why_unsupported(random.graph, node, *device).find("bindings") != std::string::npos;
+      return !why_unsupported(random.graph, node, *device).empty();
     };
     if (device->profile().max_binding_bytes < 1 << 20 &&
         std::ranges::any_of(random.graph.nodes(), is_refused)) {
