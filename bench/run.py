@@ -3,10 +3,10 @@
 import argparse
 
 import capture
-import kernels
+import kernel_rates
 import models
 
-GROUPS = {"kernels": kernels.rows, "capture": capture.rows, "models": models.rows}
+GROUPS = {"kernels": kernel_rates.rows, "capture": capture.rows, "models": models.rows}
 
 
 def main() -> int:

@@ -92,3 +92,23 @@ def rows() -> Iterator[Row]:
     ).row("layer norm 1024x768")
     yield measure(lambda x: x.sum(0), (1024, 1024)).row("column sums 1024x1024")
     yield measure(lambda x: x.abs().sum(), (4_000_037,)).row("sum of 4,000,037")
+    yield measure(lambda x: x.cumsum(0), (10**6,)).row("running sum of 1,000,000")
+    yield measure(lambda x: x.sort().values, (50_257,)).row("sort of 50,257")
+    yield measure(lambda x: x.topk(8).values, (16_384, 64)).row("top 8 of 64, 16,384 times")
+    yield from training_rows()
+
+
+def training_rows() -> Iterator[Row]:
+    yield measure(lambda x, gradient: x.t() @ gradient, (48, 3072), (48, 768)).row(
+        "weight gradient 3072x48x768", 2 * 3072 * 48 * 768
+    )
+    yield measure(
+        lambda x, gradient: F.conv2d(x.transpose(0, 1), gradient.transpose(0, 1), padding=1),
+        (64, 16, 32, 32),
+        (64, 32, 32, 32),
+    ).row("3x3 conv weight gradient 64x16x32x32", 2 * 16 * 32 * 9 * 64 * 32 * 32)
+    tokens = torch.randint(8192, (4096,))
+    yield measure(lambda table, x: table.index_add(0, tokens, x), (8192, 768), (4096, 768)).row(
+        "4,096 rows added into 8192x768"
+    )
+    yield measure(F.linear, (1, 768), (50_257, 768)).row("linear 1x768x50257, 147 MiB")
