@@ -115,7 +115,7 @@ class DeviceTensor(torch.Tensor):
 
     def __deepcopy__(self, memo: dict[Any, Any]) -> Any:
         if not self.is_leaf:
-            return super().__deepcopy__(memo)  # raises
+            return torch.Tensor.__deepcopy__(self, memo)  # raises
         if memory.is_parameter(self):
             return torch.nn.Parameter(self.detach().clone(), self.requires_grad)
         key = (DeviceTensor, _Base.untyped_storage(self)._cdata)

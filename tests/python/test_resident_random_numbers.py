@@ -152,3 +152,20 @@ def test_the_gradient_uses_the_forward_mask(backend, checkpointed):
         [grad] = torch.autograd.grad(result.sum(), x)
         assert is_resident(grad) and 50 < grad.count_nonzero() < 150
         assert_same(grad, 2 * result.detach().cpu())
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_attention_drops_weights_on_the_device(compiled):
+    def attend(x, values):
+        return F.scaled_dot_product_attention(x, x, values, dropout_p=0.25)
+
+    # Every weight is 1/100, and the values pass each one on by itself.
+    x, values = ones("cpu", 2, 2, 100, 100), torch.eye(100).expand(2, 2, 100, 100)
+    values = vkcompile.to_device(values, backend="cpu")
+    with staying_on_the_device(up_to=16):
+        weights = (vkcompile.compile(attend, backend="cpu") if compiled else attend)(x, values)
+    assert_frequencies((weights > 0).view(-1, 1), torch.tensor(0.75))
+    assert_same(weights.max(), torch.tensor(1 / 75))
+    assert all(
+        graph["host_ops"] == [] for graph in json.loads(vkcompile.report().to_json())["graphs"]
+    )
