@@ -25,6 +25,7 @@ void add_padding(OpTable& table);
 void add_pooling(OpTable& table);
 void add_random(OpTable& table);
 void add_rearrangements(OpTable& table);
+void add_recurrent(OpTable& table);
 void add_reductions(OpTable& table);
 void add_resampling(OpTable& table);
 void add_scans(OpTable& table);

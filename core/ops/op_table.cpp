@@ -56,6 +56,7 @@ const OpTable& op_table() {
         {"pooling", add_pooling},
         {"random", add_random},
         {"rearrangements", add_rearrangements},
+        {"recurrent", add_recurrent},
         {"reductions", add_reductions},
         {"resampling", add_resampling},
         {"scans", add_scans},

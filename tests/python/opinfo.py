@@ -47,8 +47,8 @@ class Case:
     # What is done with the result and the input tensors, to be compared as well.
     then: Callable = lambda result, inputs: None
     autocast: bool = False
-    # Whether an infinity or NaN in eager's result admits anything.
-    only_finite: bool = False
+    # What else is admitted where eager gives an infinity or NaN.
+    singular: Callable | None = None
 
 
 def tensors_of(value):
@@ -144,7 +144,8 @@ def filled_from(values, cases):
 
 
 def corners(op, dtype):
-    return filled_from(CORNERS, gradients(op, dtype))
+    for case in filled_from(CORNERS, gradients(op, dtype)):
+        yield dataclasses.replace(case, singular=lambda x: ~x.isfinite())
 
 
 def extremes(op, dtype):
@@ -153,7 +154,7 @@ def extremes(op, dtype):
 
 def extreme_gradients(op, dtype):
     for case in filled_from(EXTREMES[:-1], gradients(op, dtype)):
-        yield dataclasses.replace(case, only_finite=True)
+        yield dataclasses.replace(case, singular=lambda x: True)
 
 
 def saved(op, dtype):
@@ -218,13 +219,11 @@ def exact_results(case):
 
 
 def assert_same(op, case, got, want):
-    assert [type(leaf) for leaf in got] == [type(leaf) for leaf in want], (got, want)
+    outlines = [[type(x) if torch.is_tensor(x) else repr(x) for x in side] for side in (got, want)]
+    assert outlines[0] == outlines[1], [pair for pair in zip(*outlines, strict=False) if pair[0] != pair[1]][:1]
     seen_got, seen_want = [], []
     for position, (mine, theirs) in enumerate(zip(got, want, strict=True)):
-        if not isinstance(theirs, torch.Tensor):
-            assert repr(mine) == repr(theirs), (mine, theirs)
-            continue
-        if theirs.layout != torch.strided or theirs.is_meta:
+        if not torch.is_tensor(theirs) or theirs.layout != torch.strided or theirs.is_meta:
             continue
         layouts = [
             (x.dtype, x.shape, layout(x, seen)) for x, seen in ((mine, seen_got), (theirs, seen_want))
@@ -239,8 +238,8 @@ def assert_same(op, case, got, want):
             slack = TOLERANCES[torch.bfloat16]
         mine, theirs = mine.detach().flatten(), theirs.detach().flatten()
         close = is_close(mine, theirs, slack) if slack else mine == theirs
-        if case.only_finite:
-            close |= ~theirs.isfinite()
+        if case.singular:
+            close |= ~theirs.isfinite() & case.singular(mine)
         if not close.all() and slack and len(exact := exact_results(case)) == len(want):
             truth = exact[position].detach().flatten()
             close |= is_close(mine, truth, slack) | ((mine - truth).abs() <= (theirs - truth).abs())

@@ -90,6 +90,11 @@ Arg clamp(Builder& b, const Arg& input, const Arg& low, const Arg& high) {
     value = minimum(value, bound(high));
     is_inside = is_inside & (x < bound(high));
   }
+  if (low.is_tensor() && high.is_tensor()) {
+    // Where the bounds meet, they do not share the gradient.
+    const Value pinned = where(x < bound(low), bound(low), where(x > bound(high), bound(high), x));
+    value = with_gradient(value, where(equal(bound(low), bound(high)), pinned, value));
+  }
   if (low.is_tensor() || high.is_tensor()) return elementwise(b, value, dtype, {input, low, high});
   return elementwise(b, passing_where(is_inside, value, x), dtype, {input});
 }

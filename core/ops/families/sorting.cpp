@@ -108,6 +108,24 @@ Arg search(Builder& b, const Arg& boundaries, const Arg& needles, const Arg& nar
   return b.result(points.reshape(sizes), narrow.flag() ? DType::I32 : DType::I64);
 }
 
+// Bins of equal width between given bounds. The last one includes the upper bound.
+Arg histogram(Builder& b, Args a) {
+  const Tensor& input = a[0];
+  const Sym bins = a[1].integer;
+  const double low = b.specialize(a[2]);
+  const double high = b.specialize(a[3]);
+  require(bins > 0, "there are no bins");
+  cover_only(low < high && high - low < infinity && byte_size(input.dtype) > 2, "it has no kernel for bounds from the data, or for narrow dtypes");
+  const Value x = b.read_floating(input);
+  const Value span = x.constant(Real{high}) - low;
+  const Value scaled = (x - low) * x.constant(bins);
+  // A device's division may be a little off, so the nearest edge is checked by multiplying.
+  const Value edge = (scaled / span).unary(UnaryOp::RoundEven);
+  const Value bin = minimum(where(scaled < edge * span, edge - 1, edge), x.constant(bins - 1));
+  const Value place = where((x >= low) & (x <= high), bin, -1).cast(DType::I64);
+  return b.result(x.constant(false).broadcast_to({bins}).scatter_add({place}, x.constant(true)), input.dtype);
+}
+
 Arg is_in(Builder& b, Args a) {
   for (const Arg& arg : {a[0], a[1]})
     require((arg.is_tensor() ? arg.tensor().dtype != DType::Bool : arg.kind != Arg::Kind::Bool),
@@ -162,8 +180,8 @@ void add_sorting(OpTable& table) {
         require(a[1].tensor().rank() == 1, "the boundaries are not a vector");
         return search(b, a[1], a[0], a[2], a[3].flag());
       });
-  table.add(
-      "isin(Operand elements, Operand test_elements, *, bool assume_unique=False, bool "
+  table.add("histc(Tensor input, int bins=100, float min=0, float max=0)", Out | NoGrad, histogram);
+  table.add("isin(Operand elements, Operand test_elements, *, bool assume_unique=False, bool "
       "invert=False)",
       Out, is_in);
 }

@@ -17,11 +17,23 @@ Value primitive(Value x) {
 }
 
 // Integers are promoted to the default dtype.
-void add_real_function(OpTable& table, const std::string& names, Trait keeps, Formula formula) {
-  table.add(names + "(Tensor input)", InPlace | Out | keeps, [formula](Builder& b, Args a) -> Arg {
+Lowering real_function(Formula formula) {
+  return [formula](Builder& b, Args a) -> Arg {
     const DType dtype = floating(b, a[0].tensor().dtype);
     return elementwise(b, formula(promoted(b, a[0], dtype)), dtype, {a[0]});
-  });
+  };
+}
+
+void add_real_function(OpTable& table, const std::string& names, Trait keeps, Formula formula) {
+  table.add(names + "(Tensor input)", InPlace | Out | keeps, real_function(formula));
+}
+
+// Eager has no derivative for the in-place forms of these.
+void add_area_function(OpTable& table, const std::string& name, Formula formula) {
+  for (const std::string prefix : {"a", "arc"}) {
+    table.add(prefix + name + "(Tensor input)", Out | KeepsFirst, real_function(formula));
+    table.add_in_place(prefix + name + "_(Tensor input)", HostGradient, real_function(formula));
+  }
 }
 
 void add_signed_function(OpTable& table, const std::string& names, Trait keeps, Formula formula) {
@@ -74,7 +86,7 @@ Value asinh(Value x) {
 Value acosh(Value x) {
   const Value root = sqrt((x - 1) * (x + 1));
   const Value y = where(x > huge, log(x) + std::numbers::ln2, log1p(x - 1 + root));
-  return with_slope(where(x < 1, std::nan(""), y), x, 1 / root);
+  return with_slope(where(x < 1, std::nan(""), y), x, 1 / abs(root));
 }
 
 // Programs round logarithms, so that of a power of the base has to be whole.
@@ -180,10 +192,9 @@ void add_unary_math(OpTable& table) {
   add_real_function(table, "cosh", KeepsFirst,
                     [](Value x) { return with_slope(cosh(x), x, sinh(x)); });
   add_real_function(table, "tanh", KeepsResult, primitive<Tanh>);
-  add_real_function(table, "asinh|arcsinh", KeepsFirst, asinh);
-  add_real_function(table, "acosh|arccosh", KeepsFirst, acosh);
-  add_real_function(table, "atanh|arctanh", KeepsFirst,
-                    [](Value x) { return (log1p(x) - log1p(-x)) * 0.5; });
+  add_area_function(table, "sinh", asinh);
+  add_area_function(table, "cosh", acosh);
+  add_area_function(table, "tanh", [](Value x) { return (log1p(x) - log1p(-x)) * 0.5; });
   add_real_function(table, "deg2rad", Plain, [](Value x) { return x * (pi / 180); });
   add_real_function(table, "rad2deg", Plain, [](Value x) { return x * (180 / pi); });
   add_real_function(table, "angle", KeepsFirst, [](Value x) {
