@@ -25,8 +25,25 @@ std::vector<Arg> autocast(Builder& builder, std::vector<Arg> args, unsigned trai
   return args;
 }
 
+bool is_pointwise(const Builder& builder, Args args) {
+  const auto mixes = [](const Node& node) {
+    using namespace prim;
+    return node.is<Concat, Gather, Scatter, Reduce, Scan, Argsort, Matmul, Conv>();
+  };
+  return std::ranges::none_of(args, &Arg::is_sequence) &&
+         std::ranges::none_of(
+             builder.graph().nodes() | std::views::drop(builder.first_node_of_op()), mixes);
+}
+
+// `sources` may share memory with the target only if each element is computed from its own place.
 void write_to(Builder& builder, const Tensor& target, const Tensor& result, Args sources) {
-  for (const Arg& source : sources) builder.allow_for_overlap(target, source);
+  for (const Arg& source : sources) {
+    source.for_each_tensor([&](const Tensor& x) {
+      cover_only(x.storage != target.storage || is_pointwise(builder, sources),
+                 "it reads memory that it also writes");
+    });
+    builder.allow_for_overlap(target, source);
+  }
   builder.write(target, builder.read(result));
 }
 
@@ -35,16 +52,7 @@ void write_back(Builder& builder, Args args, const Tensor& result) {
   const Tensor& target = args[0];
   require(equal_sizes(result.sizes, target.sizes), "the result does not have the target's shape");
   require(can_cast(result.dtype, target.dtype), "the result cannot be cast to the target's dtype");
-  write_to(builder, target, result, args);
-}
-
-bool is_pointwise(const Builder& builder, Args args) {
-  const auto mixes = [](const Node& node) {
-    using namespace prim;
-    return node.is<Concat, Gather, Scatter, Reduce, Scan, Argsort, Matmul, Conv>();
-  };
-  return std::ranges::none_of(args, &Arg::is_sequence) &&
-         std::ranges::none_of(builder.graph().nodes() | std::views::drop(builder.first_node_of_op()), mixes);
+  write_to(builder, target, result, {args.begin() + 1, args.end()});
 }
 
 void write_out(Builder& builder, const Tensor& out, const Tensor& result, Args args) {
@@ -52,9 +60,6 @@ void write_out(Builder& builder, const Tensor& out, const Tensor& result, Args a
              "`out` has another dtype or shape than the result");
   cover_only(!needs_gradient(builder, {out}) && !needs_gradient(builder, args),
              "`out` is used with gradients");
-  Arg(Arg::Kind::Tuple, args).for_each_tensor([&](const Tensor& x) {
-    cover_only(x.storage != out.storage || is_pointwise(builder, args), "`out` is also read");
-  });
   write_to(builder, out, result, args);
 }
 

@@ -112,8 +112,8 @@ Value padded(Value x, int axis, Sym front, Sym back, Value filler) {
     return filler.broadcast_to(sizes);
   };
   std::vector<Value> parts{x.slice(axis, start, kept)};
-  if (front > 0) parts.insert(parts.begin(), margin(front));
-  if (back > 0) parts.push_back(margin(back));
+  if (front >= 0) parts.insert(parts.begin(), margin(front));
+  if (back >= 0) parts.push_back(margin(back));
   return concat(parts, axis);
 }
 

@@ -31,7 +31,7 @@ Sweep adaptive_sweep(Graph& graph, Sym size, Sym count) {
   const Value window = iota(graph, count);
   const Value length = window.constant(size);
   const Value parts = window.constant(max(count, 1));
-  const bool tiles = count != 0 && floor_mod(size, count) == 0;
+  const bool tiles = count != 0 && same(floor_mod(size, count), 0);
   const Sym kernel = tiles ? floor_div(size, count) : floor_div(size, max(count, 1)) + 2;
   return {window * length / parts, ((window + 1) * length + parts - 1) / parts, kernel, 1, tiles};
 }

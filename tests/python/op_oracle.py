@@ -142,6 +142,10 @@ def assert_captured(source, backend, tolerance=None):
     """As `compare`, for code that runs with no error, no break and no help from PyTorch."""
     first = compare(source, backend, tolerance)
     assert not isinstance(first, str), first
+    assert_on_device()
+
+
+def assert_on_device():
     reasons = [entry["reason"] for entry in report()["breaks"]]
     assert not reasons, reasons
     assert not host_ops(), report()["graphs"]

@@ -26,8 +26,8 @@ DTYPES = [
 ]
 CORNERS = [0.0, 0.0, 1.0, 1.0, -1.0, 0.5, -0.5, 2.0, 3.0, -3.0, 6.0]
 EXTREMES = [0.0, -0.0, 1.0, -2.0, 200.0, -200.0, math.inf, -math.inf, math.nan]
-# PyTorch does not say which of several equal elements these pick.
-ANY_OF_TIES = {"topk"}
+# PyTorch leaves open how these order equal elements. With each is the position of its `dim`.
+ANY_OF_TIES = {"topk": 2, "sort": 1, "argsort": 1, "msort": 1}
 
 
 def _call(function, *args, **kwargs):
@@ -70,7 +70,9 @@ def map_tensors(function, case):
 
 
 def samples(op, dtype, requires_grad=False):
-    if requires_grad and not (op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")):
+    if requires_grad and not (
+        op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
+    ):
         return
     for sample in op.sample_inputs("cpu", dtype, requires_grad=requires_grad):
         yield Case(op.op, (sample.input, *sample.args), sample.kwargs)
@@ -220,13 +222,16 @@ def exact_results(case):
 
 def assert_same(op, case, got, want):
     outlines = [[type(x) if torch.is_tensor(x) else repr(x) for x in side] for side in (got, want)]
-    assert outlines[0] == outlines[1], [pair for pair in zip(*outlines, strict=False) if pair[0] != pair[1]][:1]
+    assert outlines[0] == outlines[1], [
+        pair for pair in zip(*outlines, strict=False) if pair[0] != pair[1]
+    ][:1]
     seen_got, seen_want = [], []
     for position, (mine, theirs) in enumerate(zip(got, want, strict=True)):
         if not torch.is_tensor(theirs) or theirs.layout != torch.strided or theirs.is_meta:
             continue
         layouts = [
-            (x.dtype, x.shape, layout(x, seen)) for x, seen in ((mine, seen_got), (theirs, seen_want))
+            (x.dtype, x.shape, layout(x, seen))
+            for x, seen in ((mine, seen_got), (theirs, seen_want))
         ]
         assert layouts[0] == layouts[1], (position, layouts)
         seen_got.append(mine)
@@ -246,18 +251,22 @@ def assert_same(op, case, got, want):
         assert close.all(), (position, mine[~close][:4], theirs[~close][:4])
 
 
-def has_ties(case):
+def has_open_ties(op, case):
+    if op.name not in ANY_OF_TIES or case.kwargs.get("stable"):
+        return False
     x = case.args[0]
     return x.unique().numel() < x.numel() or x.isnan().sum() > 1
 
 
-def with_picked_elements(case, observed):
-    """Put the elements that `indices` names in its place, and drop the gradients."""
+def with_picked_elements(op, case, observed):
+    """Put the elements that indices name in their place, and drop the gradients."""
     result, inputs, _ = observed
-    if isinstance(result, str) or result.indices.dim() == 0:
-        return observed
-    dim = case.args[2] if len(case.args) > 2 else -1
-    return (result.values, inputs[0].gather(dim, result.indices)), inputs
+    position = ANY_OF_TIES[op.name]
+    dim = case.args[position] if len(case.args) > position else case.kwargs.get("dim", -1)
+    if isinstance(result, str) or op.name == "msort":
+        return result, inputs
+    *values, indices = tensors_of(result)
+    return values, inputs[0].gather(dim, indices), inputs
 
 
 def run(op, case, backend):
@@ -271,8 +280,8 @@ def run(op, case, backend):
     want = observe(function, case)
     got = observe(vkcompile.compile(entry, backend=backend), case)
     raised = isinstance(want[0], str)
-    if op.name in ANY_OF_TIES and has_ties(case):
-        got, want = with_picked_elements(case, got), with_picked_elements(case, want)
+    if has_open_ties(op, case):
+        got, want = (with_picked_elements(op, case, side) for side in (got, want))
     found = report()
     graphs = found["graphs"]
     reasons = [f"break: {each['reason']}" for each in found["breaks"]]
@@ -356,7 +365,11 @@ def main():
             if outcome.cases:
                 totals[check].update({outcome.status: 1, "cases": outcome.cases})
                 notes = outcome.mismatches or outcome.off_device
-                note = f"{len(notes)} of {outcome.cases}: {' '.join(notes[0].split())}" if notes else ""
+                note = (
+                    f"{len(notes)} of {outcome.cases}: {' '.join(notes[0].split())}"
+                    if notes
+                    else ""
+                )
                 print(f"{outcome.status:7}{name} {check} {note}", flush=True)
     for check, counts in totals.items():
         print(f"{check}: " + ", ".join(f"{count} {status}" for status, count in counts.items()))

@@ -1,7 +1,10 @@
 """Each op of the table against eager. A row names its inputs from `op_oracle.INPUTS`."""
 
 import pytest
-from op_oracle import BACKENDS, assert_captured, compare
+import torch
+import vkcompile
+from op_oracle import BACKENDS, assert_captured, assert_on_device, assert_same, compare, flatten
+from torch import nn
 
 UNARY = """
 x.exp(), x.expm1(), pos.log(), pos.log1p(), pos.sqrt(), pos.rsqrt(), x.reciprocal(), x.exp2()
@@ -10,6 +13,7 @@ x.sin(), x.cos(), x.tan(), x.tanh(), x.erf(), x.sigmoid(), x.sinh(), x.cosh()
 odd.exp(), odd.log(), odd.tanh(), odd.sigmoid(), odd.sinh(), odd.cosh(), odd.atan(), odd.sqrt()
 -x, +x, abs(x), x.floor(), x.ceil(), x.trunc(), x.round(), x.sign(), x.frac()
 odd.round(), odd.sign(), odd.isnan(), odd.isinf(), odd.isfinite(), odd.nan_to_num(1.5)
+(2.0 ** i.clamp(-9, 9)).log2().floor(), (10.0 ** i32).log10().floor(), (x * 3).erfc().log(), x.asinh()
 i.sin(), mask.exp(), -u8, i8.abs(), i.floor(), i.sign(), i.isnan(), ~i, ~mask, ~u8, x.logical_not()
 half.exp(), brain.tanh(), double.sqrt(), xt.cos(), gaps.cos(), wide.cos(), none.cos()
 """
@@ -116,7 +120,9 @@ x[idx] = row; y[:, idx] = 7; xt[idx, idx] = row[:3]; cube[at] = x; i[0] = 2.7
 x[mask] = 0; y[y < 0] = one; cube[:, mask] = -1
 x[at].mul_(2); x[idx] += 1
 F.embedding(i32 % 5, w), x.index_select(1, idx), x.gather(1, i32[:3].long() % 6), F.one_hot(idx, 5)
-x.scatter(1, labels[:, None], y), y.scatter_(0, idx[None], 9)
+x.scatter(1, labels[:, None], y), y.scatter_(0, idx[None], 9), mask.scatter(1, x.argsort(), mask)
+x.index_add(0, labels % 4, y, alpha=2), x.index_put((labels % 4,), y, True), x.masked_scatter(mask, y)
+x.index_copy_(1, idx, y[:, :3]), i.scatter_reduce(1, i32.long() % 6, i * 2, "mean", include_self=False)
 """
 
 REARRANGEMENTS = """
@@ -160,12 +166,52 @@ x.shape, x.size(-1), x.dim(), x.numel(), len(x), xt.stride(), xt.is_contiguous()
 x + torch.finfo(x.dtype).eps, torch.iinfo(i8.dtype).max, torch.get_default_dtype()
 """
 
+SCANS_AND_SORTS = """
+x.cumsum(0), i32.cumsum(1), mask.cumsum(1), half.cumsum(1), i32.cumprod(0), y.cumsum_(1)
+odd.cummax(0), i.cummin(1), x.diff(2), mask.diff(dim=0), torch.trapezoid(x, row)
+xt.sort(0), i.sort(descending=True), odd.argsort(), gaps.topk(2), x.topk(1, 0, largest=False)
+x.median(), i.median(1), odd.median(0), odd.nanmedian(), torch.bucketize(x, row.sort().values)
+torch.isin(i, idx), torch.isin(i, i32.repeat(2, 1), invert=True), torch.isin(odd, odd.repeat(5))
+torch.histc(i.float(), 7, -7, 7), torch.histc(odd, 4, -3, 1)
+"""
+
+CONTRACTIONS = """
+torch.einsum("ij,kj", x, w), torch.einsum("b...j,kj->...kb", cube, w), torch.einsum("...ii", img)
+torch.einsum("bhqd,bhkd->bhqk", img, img_cl), torch.einsum("ij,j,kj->ki", x, row, w)
+z = x * 2; torch.einsum("ij->ji", z)[0] = 0; z.diagonal(1).zero_(); z, z.diagonal(-1)
+torch.tensordot(cube, x), torch.inner(x, w), torch.kron(x, col), x[:, :3].cross(y[:, :3], 1)
+"""
+
+RESAMPLING = """
+F.interpolate(img, scale_factor=2), F.interpolate(img_cl, (5, 9)), F.interpolate(cube, scale_factor=1.7)
+F.interpolate(img_cl, (4, 13), mode="bilinear"), F.interpolate(img, scale_factor=1.5, mode="bicubic")
+F.interpolate(img, (2, 9), mode="bilinear", antialias=True)
+F.interpolate(img_cl, scale_factor=0.6, mode="bicubic", antialias=True)
+F.grid_sample(img, F.affine_grid(cube[:2, :2, :3], (2, 4, 5, 3), False), align_corners=False)
+F.conv_transpose2d(img, kernel[:4], None, 2, 1, 1), F.conv_transpose1d(cube, kernel[:4, :, 0], None, 4, groups=2)
+F.fold(F.unfold(img, 3, padding=1, stride=2), (6, 6), 3, padding=1, stride=2), x.unfold(1, 3, 2)
+"""
+
+RECURRENT = """
+w4 = w.repeat(4, 1); torch.lstm_cell(x, (y[:, :5], pos[:, :5]), w4, w4[:, :5], bias.repeat(4))
+w3 = w.repeat(3, 1); torch.gru_cell(x, y[:, :5], w3, w3[:, 1:], bias.repeat(3), w3[:, 0])
+torch.rnn_relu_cell(x, y[:, :5], w, w[:, :5]), torch.rnn_tanh_cell(x, y[:, :5], w, w[:, :5])
+"""
+
+LISTS = """
+torch._foreach_add([x, i], 2), torch._foreach_mul([x, y], [2, 0.5]), torch._foreach_sqrt([pos, i32])
+torch._foreach_mul_([x, row], one); torch._foreach_add_([x, y], [row, col], alpha=-2)
+torch._foreach_addcdiv_([x, y], [y, xt], [pos, pos], [0.5, 2]); torch._foreach_lerp_([x], [y], 0.1)
+torch._foreach_norm([x, row]), torch._foreach_maximum_([y], [x]), torch._foreach_zero_([row])
+torch.add(x, 1, out=y), torch.maximum(x, pos, out=x), torch.cat([xt, xt], out=cube.view(-1, 6)[:8])
+"""
+
 ROWS = [
     row
     for family in (
         *(UNARY, ACTIVATIONS, ARITHMETIC, COMPARISONS, REDUCTIONS, PRODUCTS, WINDOWS, LOSSES),
         *(NORMALIZATIONS, VIEWS, INDEXING, REARRANGEMENTS, CREATION, CONVERSIONS, IN_PLACE),
-        METADATA,
+        *(METADATA, SCANS_AND_SORTS, CONTRACTIONS, RESAMPLING, RECURRENT, LISTS),
     )
     for row in family.strip().splitlines()
 ]
@@ -208,6 +254,13 @@ torch.zeros(-1)
 F.conv2d(img, kernel[:, :3])
 F.layer_norm(x, (4,))
 torch.linalg.inv(x[:, :4] * 0)
+x.scatter_(1, y.argsort(), x)
+torch.cat([x, none], out=x)
+torch.relu(x, out=y)
+torch._foreach_add_([x, i], 0.5)
+torch._foreach_add([x, y], [x])
+x.masked_scatter(mask | True, row)
+torch.einsum("ij,ij->ik", x, y)
 x.mul_(2); torch.rand(3); x[idx + 2]
 """.strip().splitlines()
 
@@ -222,3 +275,49 @@ def test_op_is_captured_and_matches_eager(row, backend):
 @pytest.mark.parametrize("row", REFUSED)
 def test_error_is_eagers_own(row, backend):
     assert compare(row, backend).startswith("raised")
+
+
+def encoder_layer(**options):
+    return nn.TransformerEncoderLayer(6, 2, 8, dropout=0, batch_first=True, **options).eval()
+
+
+PADDING = torch.arange(4) > torch.tensor([[3], [1], [2]])
+FUTURE = torch.ones(4, 4, dtype=torch.bool).triu(1)
+MODULES = {
+    "lstm": (lambda: nn.LSTM(6, 5, 2, bidirectional=True, batch_first=True), lambda m, x: m(x)),
+    "gru": (lambda: nn.GRU(6, 5, 2, bias=False), lambda m, x: m(x)),
+    "rnn": (lambda: nn.RNN(6, 5, nonlinearity="relu"), lambda m, x: m(x[0])),
+    "encoder": (encoder_layer, lambda m, x: (m(x), m(x, src_key_padding_mask=PADDING))),
+    "pre-norm": (
+        lambda: encoder_layer(norm_first=True, activation="gelu"),
+        lambda m, x: (m(x, FUTURE), m(x, FUTURE, PADDING)),
+    ),
+    "attention": (
+        lambda: nn.MultiheadAttention(6, 2, batch_first=True).eval(),
+        lambda m, x: (m(x, x, x, PADDING), m(x, x, x, need_weights=False)),
+    ),
+    "weight norm": (
+        lambda: nn.utils.parametrizations.weight_norm(nn.Linear(6, 3)),
+        lambda m, x: m(x),
+    ),
+}
+
+
+@pytest.mark.parametrize("backend", ["cpu", "eager"])
+@pytest.mark.parametrize("with_gradients", [False, True])
+@pytest.mark.parametrize("name", MODULES)
+def test_module_with_an_op_of_its_own_stays_on_the_device(name, with_gradients, backend):
+    make, call = MODULES[name]
+    torch.manual_seed(0)
+    module, x = make(), torch.randn(3, 4, 6)
+    vkcompile.reset()
+    seen = []
+    for version in (vkcompile.compile(call, backend=backend), call):
+        with torch.set_grad_enabled(with_gradients):
+            leaves = flatten(version(module, x))
+        if with_gradients:
+            loss = sum(leaf.sin().sum() for leaf in leaves if torch.is_tensor(leaf))
+            leaves += [grad.clone() for grad in torch.autograd.grad(loss, module.parameters())]
+        seen.append(leaves)
+    assert_same(*seen)
+    assert_on_device()

@@ -49,8 +49,7 @@ struct Slices {
     Shape sizes = x.shape();
     sizes[axis] = index.size(0);
     require(source.dtype == input.dtype, "the source has another dtype");
-    cover_only(source.rank() == input.rank() && source.storage != input.storage,
-               "the source has another rank, or shares memory with the input");
+    cover_only(source.rank() == input.rank(), "the source has another rank");
     require(equal_sizes(source.rank() == 0 ? Shape{1} : source.sizes, sizes),
             "the source does not fit the index");
     std::vector<Value> indices = coordinates(x.graph(), sizes);
@@ -156,9 +155,6 @@ struct Elements {
   }
 
   Value updates(Builder& b, Args a) const {
-    for (const Arg* source : {&a[2], &a[3]})
-      cover_only(!source->is_tensor() || source->tensor().storage != a[0].tensor().storage,
-                 "its tensors share memory");
     if (a[3].is_scalar()) return b.checked_scalar(a[3], x.dtype());
     Value source = with_an_axis(b.read(a[3]));
     require(source.dtype() == x.dtype() && source.rank() == x.rank(),

@@ -186,13 +186,19 @@ Arg poisson(Builder& b, Args a) {
   return summarize(losses, a[5]);
 }
 
+// Autograd gives no gradient, rather than zeros, to a tensor that is only compared.
+Eager labels(Builder& b, const Arg& target) {
+  cover_only(!needs_gradient(b, {target}), "its target needs a gradient");
+  return {b, target};
+}
+
 Eager chosen(Builder& b, const Eager& condition, const Eager& value) {
   return condition.op("where", value, call(b, "zeros_like", {value}));
 }
 
 Arg hinge_embedding(Builder& b, Args a) {
   const Eager x(b, a[0]);
-  const Eager target(b, a[1]);
+  const Eager target = labels(b, a[1]);
   const Eager shortfall = x.op("rsub", Real{b.specialize(a[2])}).op("clamp_min", 0);
   return summarize(chosen(b, target.op("ne", 1), shortfall) + chosen(b, target.op("ne", -1), x),
                    a[3]);
@@ -201,7 +207,7 @@ Arg hinge_embedding(Builder& b, Args a) {
 Arg cosine_embedding(Builder& b, Args a) {
   const Eager x(b, a[0]);
   const Eager y(b, a[1]);
-  const Eager target(b, a[2]);
+  const Eager target = labels(b, a[2]);
   const int axis = target.rank();
   require(axis <= 1 && x.rank() == axis + 1 && y.rank() == axis + 1,
           "the target does not fit the inputs");

@@ -19,6 +19,7 @@ Arg norm_of_vectors(Builder& b, Args a) {
           "it needs a floating-point tensor, and a dtype at least as wide");
   const double order = a[1].given() ? b.specialize(a[1]) : 2;
   require((order >= 0 && order < infinity) || r.count() != 0, "it reduces over no elements");
+  cover_only(order != 0 || !needs_gradient(b, a), "it has no gradient");
   return r.result(b, vector_norm(promoted(b, a[0], dtype), order, r.axes), dtype);
 }
 

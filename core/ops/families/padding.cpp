@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "core/ops/families.h"
 #include "core/ops/formulas.h"
 
@@ -23,12 +25,11 @@ std::vector<Margins> margins(const Tensor& x, const Arg& pad) {
 Arg pad_with_constant(Builder& b, const Tensor& x, const Arg& pad, const Arg& number) {
   const Value filler = b.checked_scalar(number.given() ? number : Arg(Sym(0)), x.dtype);
   Value value = b.read(x);
-  bool grows = false;
-  for (const auto& [axis, front, back] : margins(x, pad)) {
-    value = padded(value, axis, front, back, filler);
-    grows = grows || front > 0 || back > 0;
-  }
-  if (grows) return b.result(value, x.dtype, format_strides(value.shape(), suggested_format(x)));
+  const std::vector<Margins> all = margins(x, pad);
+  for (const auto& [axis, front, back] : all) value = padded(value, axis, front, back, filler);
+  if (is_contiguous(x.sizes, x.strides) && x.rank() < 4) return b.result(value, x.dtype);
+  if (std::ranges::any_of(all, [](const Margins& m) { return m.front > 0 || m.back > 0; }))
+    return b.result(value, x.dtype, format_strides(value.shape(), suggested_format(x)));
   return b.result(value, x.dtype, copy_strides({.sizes = value.shape(), .strides = x.strides}));
 }
 
@@ -52,7 +53,8 @@ Value margin(Value x, int axis, Sym width, bool before, const std::string& mode)
 Value extended(Value x, const Margins& margins, const std::string& mode) {
   const auto [axis, front, back] = margins;
   const auto cropped = [&](Value whole) {
-    return padded(whole, axis, front < 0 ? front : Sym(0), back < 0 ? back : Sym(0), whole);
+    return padded(whole, axis, front < 0 ? front : Sym(0), back < 0 ? back : Sym(0),
+                  whole.constant(false));
   };
   require(x.size(axis) + front + back > 0, "the padding removes all there is");
   if (mode == "circular") x = cropped(x);

@@ -201,7 +201,7 @@ Arg index_put(Builder& b, Args a) {
     axis += axes_indexed_by(index);
   }
   require(axis > 0 && axis <= x.rank(), "there are no indices, or more than dimensions");
-  require_separate(x, {a[1], a[2]});
+  cover_only(!may_overlap_itself(x), "elements of the target share memory");
   return b.result(assigned(b, selection, b.read(a[2]), a[3].flag()), x.dtype, copy_strides(x));
 }
 
