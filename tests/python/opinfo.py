@@ -28,6 +28,8 @@ CORNERS = [0.0, 0.0, 1.0, 1.0, -1.0, 0.5, -0.5, 2.0, 3.0, -3.0, 6.0]
 EXTREMES = [0.0, -0.0, 1.0, -2.0, 200.0, -200.0, math.inf, -math.inf, math.nan]
 # PyTorch leaves open how these order equal elements. With each is the position of its `dim`.
 ANY_OF_TIES = {"topk": 2, "sort": 1, "argsort": 1, "msort": 1}
+# Whether an infinity becomes NaN here depends on the order of the sums or on products with padding.
+ORDER_DEPENDENT = ("var_mean", "std_mean", "nn.functional.conv_transpose")
 
 
 def _call(function, *args, **kwargs):
@@ -151,7 +153,8 @@ def corners(op, dtype):
 
 
 def extremes(op, dtype):
-    return filled_from(EXTREMES, samples(op, dtype)) if dtype.is_floating_point else ()
+    values = EXTREMES[:-3] if op.name.startswith(ORDER_DEPENDENT) else EXTREMES
+    return filled_from(values, samples(op, dtype)) if dtype.is_floating_point else ()
 
 
 def extreme_gradients(op, dtype):
@@ -211,7 +214,10 @@ def observe(function, case):
 
 
 def is_close(got, want, slack):
-    return torch.isclose(got, want.to(got.dtype), rtol=slack, atol=slack, equal_nan=True)
+    """In half precision, the rounding of the larger terms of a sum shows in the smaller results."""
+    is_half = slack >= TOLERANCES[torch.float16] and want.numel() > 0
+    scale = max(1, want.nan_to_num(0, 0, 0).abs().median().item()) if is_half else 1
+    return torch.isclose(got, want.to(got.dtype), rtol=slack, atol=slack * scale, equal_nan=True)
 
 
 def exact_results(case):

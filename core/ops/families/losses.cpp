@@ -151,7 +151,8 @@ Arg multi_margin(Builder& b, Args a) {
   require(input.count() == target.count() * classes, "the target has another shape");
   const Value x = b.read_floating(input).reshape({target.count(), classes});
   const Value label = positions(b, target, classes, false).reshape({target.count(), 1});
-  const Value excess = relu(b.scalar(a[3], x.dtype()) - take_along(x, 1, label) + x);
+  const Value gap = b.scalar(a[3], x.dtype()) - take_along(x, 1, label) + x;
+  const Value excess = where(gap > 0, gap, 0);
   Value losses = mean(
       where(equal(iota(b.graph(), classes), label), 0, order == 1 ? excess : excess * excess), {1});
   if (a[4].given()) {
