@@ -53,6 +53,8 @@ void write_back(Builder& builder, Args args, const Tensor& result) {
   require(equal_sizes(result.sizes, target.sizes), "the result does not have the target's shape");
   require(can_cast(result.dtype, target.dtype), "the result cannot be cast to the target's dtype");
   write_to(builder, target, result, {args.begin() + 1, args.end()});
+  if (std::ranges::count(builder.effects().saves, result.storage, &std::pair<int, NodeId>::first) != 0)
+    builder.save_for_backward(target);
 }
 
 void write_out(Builder& builder, const Tensor& out, const Tensor& result, Args args) {
@@ -145,6 +147,20 @@ bool needs_gradient(Builder& builder, Args args) {
   for (const Arg& arg : args)
     arg.for_each_tensor([&](const Tensor& x) { any = any || builder.grad(x) != Grad::No; });
   return any && builder.modes().grad_enabled();
+}
+
+void keep_for(Builder& builder, const Arg& needer, Args kept) {
+  if (!needs_gradient(builder, {needer})) return;
+  for (const Arg& arg : kept)
+    arg.for_each_tensor([&](const Tensor& x) { builder.save_for_backward(x); });
+}
+
+void keep_contiguous_for(Builder& builder, const Arg& needer, Args kept) {
+  if (!needs_gradient(builder, {needer})) return;
+  for (const Arg& arg : kept) {
+    if (arg.is_tensor() && is_contiguous(arg.tensor().sizes, arg.tensor().strides))
+      builder.save_for_backward(arg);
+  }
 }
 
 Arg apply(const Op& op, Builder& builder, const CallArgs& call) {

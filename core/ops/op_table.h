@@ -93,5 +93,9 @@ Arg call(Builder& builder, std::string_view name, std::vector<Arg> positional,
 
 // Whether autograd would record an op on these.
 bool needs_gradient(Builder& builder, Args args);
+// For what the traits cannot say: eager's backward keeps `kept` if `needer` needs a gradient.
+void keep_for(Builder& builder, const Arg& needer, Args kept);
+// The same for a kernel that works on contiguous tensors, and so keeps only a copy of any other.
+void keep_contiguous_for(Builder& builder, const Arg& needer, Args kept);
 
 }  // namespace vkc::ops

@@ -28,8 +28,8 @@ CORNERS = [0.0, 0.0, 1.0, 1.0, -1.0, 0.5, -0.5, 2.0, 3.0, -3.0, 6.0]
 EXTREMES = [0.0, -0.0, 1.0, -2.0, 200.0, -200.0, math.inf, -math.inf, math.nan]
 # PyTorch leaves open how these order equal elements. With each is the position of its `dim`.
 ANY_OF_TIES = {"topk": 2, "sort": 1, "argsort": 1, "msort": 1}
-# Whether an infinity becomes NaN here depends on the order of the sums or on products with padding.
-ORDER_DEPENDENT = ("var_mean", "std_mean", "nn.functional.conv_transpose")
+# Eager's own kernels for these disagree on when an infinity or NaN in the input gives NaN.
+UNSETTLED = ("*_mean*", "*conv_transpose*", "*attention*", "*grid_sample")
 
 
 def _call(function, *args, **kwargs):
@@ -51,6 +51,10 @@ class Case:
     autocast: bool = False
     # What else is admitted where eager gives an infinity or NaN.
     singular: Callable | None = None
+
+
+def matches(name, patterns):
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def tensors_of(value):
@@ -153,7 +157,7 @@ def corners(op, dtype):
 
 
 def extremes(op, dtype):
-    values = EXTREMES[:-3] if op.name.startswith(ORDER_DEPENDENT) else EXTREMES
+    values = EXTREMES[:-3] if matches(op.name, UNSETTLED) else EXTREMES
     return filled_from(values, samples(op, dtype)) if dtype.is_floating_point else ()
 
 
@@ -174,7 +178,8 @@ def saved(op, dtype):
 
         return then
 
-    for case in gradients(op, dtype):
+    # Eager's `kron` neither notices a change nor keeps a copy, and so gives a wrong gradient.
+    for case in gradients(op, dtype) if op.name != "kron" else ():
         count = len(tensors_of([case.args, case.kwargs]))
         for position in range(-1, count + 1):
             yield dataclasses.replace(case, then=after_changing(position))
@@ -286,6 +291,10 @@ def run(op, case, backend):
     want = observe(function, case)
     got = observe(vkcompile.compile(entry, backend=backend), case)
     raised = isinstance(want[0], str)
+    is_lenient = repr(want[2]) == "'refused'" and repr(got[2]) != "'refused'"
+    if is_lenient:
+        # Going on is harmless if the gradient is that of the values in the forward pass.
+        want = (*want[:2], observe(function, dataclasses.replace(case, then=backward))[2])
     if has_open_ties(op, case):
         got, want = (with_picked_elements(op, case, side) for side in (got, want))
     found = report()
@@ -294,6 +303,7 @@ def run(op, case, backend):
     reasons += [f"uncompiled: {each['reason']}" for each in found["uncompiled"]]
     reasons += [f"{op['name']}: {op['reason']}" for graph in graphs for op in graph["host_ops"]]
     reasons += [graph["host_reason"] for graph in graphs if graph.get("host_reason")]
+    reasons += ["it keeps a copy where eager refuses a change"] * is_lenient
     assert all(each["title"] != "Internal error" for each in found["breaks"]), reasons
     assert_same(op, case, flatten(got), flatten(want))
     return any(graph["ops"] for graph in graphs), [] if raised else reasons
@@ -362,7 +372,7 @@ def main():
 
     totals = collections.defaultdict(collections.Counter)
     for name, op in ENTRIES.items():
-        if not any(fnmatch.fnmatchcase(name, pattern) for pattern in options.entries):
+        if not matches(name, options.entries):
             continue
         dtypes = {"main": [main_dtype(op)], "all": DTYPES}.get(options.dtypes)
         dtypes = dtypes or [getattr(torch, each) for each in options.dtypes.split(",")]

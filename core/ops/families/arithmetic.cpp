@@ -73,6 +73,7 @@ Arg divide_with(Builder& b, Args a, Value (*formula)(Value, Value)) {
   const DType dtype = result_type(b, {a[0], a[1]});
   require(dtype != DType::Bool, "it is not defined for bool tensors");
   const bool is_quotient = formula == floored_quotient || formula == truncated_quotient;
+  if (!is_quotient) keep_for(b, a[1], a);
   const Value divisor = is_quotient ? factor(b, a[1], dtype) : promoted(b, a[1], dtype);
   if (is_integer(dtype) && a[1].is_scalar()) {
     const Sym wrapped = dtype == DType::I64
@@ -153,7 +154,10 @@ Arg power_of_tensor(Builder& b, Args a) {
   const Value x = promoted(b, a[0], dtype);
   const Value y = promoted(b, a[1], dtype);
   const Value value = is_floating(dtype) ? power(x, y) : integer_power(x, y, 8 * byte_size(dtype));
-  return a[0].is_scalar() ? b.result(value, dtype) : elementwise(b, value, dtype, {a[0], a[1]});
+  const Arg result =
+      a[0].is_scalar() ? b.result(value, dtype) : elementwise(b, value, dtype, {a[0], a[1]});
+  keep_for(b, a[1], {result});
+  return result;
 }
 
 Lowering bitwise(BinaryOp op) {
@@ -202,6 +206,7 @@ Arg lerp(Builder& b, Args a) {
   const Value from_start = start + weight * (end - start);
   const Value value = with_gradient(
       where(abs(weight) < 0.5, from_start, end - (end - start) * (1 - weight)), from_start);
+  keep_for(b, a[2], a);
   if (a[2].is_scalar()) return elementwise(b, value, dtype, {a[0], a[1]});
   return elementwise(b, value, dtype, {a[0], a[1], a[2]});
 }

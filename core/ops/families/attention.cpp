@@ -80,10 +80,14 @@ Arg attention(Builder& b, Args a) {
   const Value value = matmul(weights, v);
   const bool differentiated = needs_gradient(b, a);
   const bool matters = differentiated || !is_contiguous(query.sizes, query.strides);
-  if (drops || !matters || !eager_fuses_attention(b, a)) return b.result(value, query.dtype);
+  if (drops || !matters || !eager_fuses_attention(b, a)) {
+    const bool uses_values_as_they_are = v.dtype() == query.dtype && identical(without_axes(a[2].tensor().sizes, {last - 1}), without_axes(value.shape(), {last - 1}));
+    if (uses_values_as_they_are) keep_contiguous_for(b, {Arg::Kind::Tuple, {a[0], a[1], a[3]}}, {a[2]});
+    return b.result(value, query.dtype);
+  }
   const Tensor& result = b.result(value, query.dtype, copy_strides(query));
-  for (const Tensor* x : {a[0].pointer, a[1].pointer, a[2].pointer, &result})
-    b.save_for_backward(*x);
+  const bool keeps_mask = a[3].given() && a[3].tensor().dtype != DType::Bool;
+  keep_for(b, {Arg::Kind::Tuple, a}, {a[0], a[1], a[2], keeps_mask ? a[3] : Arg(), result});
   return result;
 }
 

@@ -42,6 +42,16 @@ Value log_of_sum(Value x, Value y, double log_base) {
                        x * detach(sigmoid(gap)) + y * detach(sigmoid(-gap)));
 }
 
+Arg scale_by_power_of_two(Builder& b, Args a) {
+  const DType exponent = a[1].tensor().dtype;
+  cover_only(is_floating(exponent), "it has no kernel for integer exponents");
+  const Arg factor = b.result(power(2, b.read_floating(a[1])), exponent);
+  const DType dtype = result_type(b, {a[0], factor});
+  const Arg result = elementwise(b, promoted(b, a[0], dtype) * promoted(b, factor, dtype), dtype, {a[0], factor});
+  keep_for(b, a[1], {result});
+  return result;
+}
+
 Arg float_power(Builder& b, Args a) {
   const auto widened = [&](const Arg& x) -> Arg {
     return x.is_tensor() ? Eager(b, x).op("to", DType::F64) : x;
@@ -66,10 +76,7 @@ void add_binary_math(OpTable& table) {
                Promoted, [](Value x, Value y) { return times_log(x, y, log(y)); });
   add_function(table, "special_xlog1py(Operand input, Operand other)", keeps_both, Promoted,
                [](Value x, Value y) { return times_log(x, y, log1p(y)); });
-  table.add("ldexp(Tensor input, Tensor other)", InPlace | Out, [](Builder& b, Args a) -> Arg {
-    cover_only(is_floating(a[1].tensor().dtype), "it has no kernel for integer exponents");
-    return Eager(b, a[0]) * call(b, "pow", {Real{2}, a[1]});
-  });
+  table.add("ldexp(Tensor input, Tensor other)", InPlace | Out | KeepsSecond, scale_by_power_of_two);
   table.add("float_power(Tensor input, Operand exponent)", Out, float_power);
   table.add("float_power(Scalar self, Tensor exponent)", Out, float_power);
 }

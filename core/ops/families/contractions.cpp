@@ -215,6 +215,7 @@ Arg bilinear(Builder& b, Args a) {
                           .op("sum", -1)
                           .op("to", left.dtype)
                           .op("contiguous");
+  keep_contiguous_for(b, {Arg::Kind::Tuple, {left, right, weight}}, {left, right, weight});
   if (!a[3].given()) return value;
   require(a[3].tensor().dtype == left.dtype && equal_sizes(a[3].tensor().sizes, {weight.sizes[0]}),
           "the bias does not fit the weight");

@@ -87,6 +87,7 @@ Value reduced(Builder& b, Args a, Value target, const std::vector<Value>& places
   require(sums || how == "prod" || how == "amax" || how == "amin", "the reduction is unknown");
   cover_only(target.dtype() != DType::Bool, "it has no kernel for bool tensors");
   cover_only(sums || !needs_gradient(b, a), "its gradient has no kernel");
+  keep_for(b, {Arg::Kind::Tuple, a}, a);
   const DType dtype = target.dtype();
   target = target.widen();
   updates = updates.widen();
@@ -107,6 +108,7 @@ Value reduced(Builder& b, Args a, Value target, const std::vector<Value>& places
 Arg index_add(Builder& b, Args a) {
   const Slices s(b, a, false);
   const std::vector<Value> places = s.places(a[0], a[3]);
+  keep_for(b, a[3], {a[2], a[3]});
   const DType dtype = s.x.dtype();
   cover_only(is_floating(dtype) || a[4].kind == Arg::Kind::Int, "alpha is not an integer");
   Value updates = with_an_axis(promoted(b, a[3], dtype));
@@ -118,6 +120,7 @@ Arg index_add(Builder& b, Args a) {
 Arg index_copy(Builder& b, Args a) {
   require_int64(a[2]);
   const Slices s(b, a, false);
+  keep_for(b, a[3], {a[3]});
   b.effects().repeatable = true;
   return updated(b, a, s.x.scatter(s.places(a[0], a[3]), with_an_axis(b.read(a[3]))));
 }
@@ -228,6 +231,7 @@ Arg put(Builder& b, Args a) {
   const Tensor& x = a[0];
   require(a[2].tensor().dtype == x.dtype && a[2].tensor().count() == a[1].tensor().count(),
           "the source does not fit the index");
+  keep_for(b, a[2], {a[2]});
   const Value index = flat(flat_positions(b, a));
   const Value target = flat(b.read(x));
   const Value source = flat(b.read(a[2]));
@@ -282,23 +286,24 @@ void add_indexing(OpTable& table) {
   const std::string along = "(Tensor input, int dim, Tensor index";
   constexpr unsigned update = InPlace | Out | KeepsIndices;
   table.add("index_select" + along + ")", Out | KeepsIndices, index_select);
-  table.add("index_add" + along + ", Tensor source, *, Scalar alpha=1)", update, index_add);
+  table.add("index_add" + along + ", Tensor source, *, Scalar alpha=1)", InPlace | Out, index_add);
   table.add("index_copy" + along + ", Tensor source)", update, index_copy);
   table.add("index_fill" + along + ", Operand value)", InPlace | KeepsIndices, index_fill);
   table.add("index_reduce" + along + ", Tensor source, str reduce, *, bool include_self=True)",
-            update, index_reduce);
+            update | KeepsResult, index_reduce);
 
   table.add("gather" + along + ", *, bool sparse_grad=False)", Out | KeepsFirst | KeepsIndices,
             gather);
   table.add("take_along_dim(Tensor input, Tensor indices, int? dim=None)", Out, take_along_dim);
   table.add("scatter" + along + ", Tensor src)", update, scatter(overwrite));
   table.add("scatter" + along + ", Scalar value)", update, scatter(overwrite));
-  table.add("scatter_add" + along + ", Tensor src)", update,
+  table.add("scatter_add" + along + ", Tensor src)", InPlace | Out,
             scatter([](Builder& b, Args a, const Elements& e) {
+              keep_for(b, a[3], {a[2]});
               return added(e.x, e.places, e.updates(b, a));
             }));
   table.add("scatter_reduce" + along + ", Tensor src, str reduce, *, bool include_self=True)",
-            update, scatter([](Builder& b, Args a, const Elements& e) {
+            update | KeepsResult, scatter([](Builder& b, Args a, const Elements& e) {
               return reduced(b, a, e.x, e.places, e.updates(b, a));
             }));
 

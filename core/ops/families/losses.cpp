@@ -109,6 +109,7 @@ Arg loss_of_labels(Builder& b, Args a, bool takes_logits, double smoothing) {
   const Value counted = not_equal(label, b.scalar(a[4], DType::I64));
   b.check(~counted | ((label >= 0) & (label < label.constant(classes))));
 
+  keep_contiguous_for(b, a[0], {takes_logits ? Arg() : a[0], target, a[2]});
   const Value scores = takes_logits ? log_softmax(c.x, {c.axis}) : c.x;
   const Value weight = a[2].given() ? c.weights.reshape({classes}).gather({label}) : c.weights;
   // As a mask, the label gives a gradient that is elementwise.
@@ -132,6 +133,8 @@ Arg cross_entropy(Builder& b, Args a) {
              "its target has another dtype or shape");
   require(a[4].integer < 0, "probabilities cannot be ignored");
   Value shares = b.read_floating(target);
+  keep_for(b, a[0], {smoothing > 0 ? Arg() : a[1]});
+  keep_for(b, {Arg::Kind::Tuple, a}, {a[2]});
   if (smoothing > 0)
     shares = shares * (1 - smoothing) + smoothing / shares.constant(c.x.size(c.axis));
   const Value losses = -sum(log_softmax(c.x, {c.axis}) * shares * c.weights, {c.axis});

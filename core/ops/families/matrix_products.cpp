@@ -140,7 +140,10 @@ Arg kronecker(Builder& b, Args a) {
     within.insert(within.end(), {1, inner[axis]});
     sizes.push_back(outer[axis] * inner[axis]);
   }
-  return (Eager(b, a[0]).op("view", blocks) * Eager(b, a[1]).op("view", within)).op("view", sizes);
+  const auto spread = [&](const Tensor& x, const Shape& shape) {
+    return Eager(b, b.result(b.read(x).reshape(shape), x.dtype));
+  };
+  return (spread(a[0], blocks) * spread(a[1], within)).op("view", sizes);
 }
 
 Arg matrix_power(Builder& b, Args a) {

@@ -66,6 +66,7 @@ Arg layer_norm(Builder& b, Args a) {
   const Shape sizes = a[1].integers();
   const std::vector<int> axes = trailing_axes(a[0], sizes);
   check_parameters(a[0], sizes, {&a[2], &a[3]});
+  keep_for(b, {Arg::Kind::Tuple, a}, {a[3]});
   const Value standard = standardize(b, b.read_floating(a[0]), axes, a[4]).value;
   return b.result(affine(b, standard, a[2], a[3], sizes), a[0].tensor().dtype);
 }
@@ -78,6 +79,7 @@ Arg rms_norm(Builder& b, Args a) {
   check_parameters(input, sizes, {&a[2]});
   const Value x = b.read_floating(input);
   const Arg eps = a[3].given() ? a[3] : Arg(Real{input.dtype == DType::F64 ? 0x1p-52 : 0x1p-23});
+  if (x.dtype() == input.dtype) keep_for(b, input, {input, a[2]});
   const Value scale = rsqrt(mean(x * x, axes) + b.scalar(eps, x.dtype()));
   return in_suggested_format(b, affine(b, x * scale, a[2], {}, sizes), input);
 }
@@ -89,6 +91,7 @@ Arg group_norm(Builder& b, Args a) {
   require(groups > 0 && floor_mod(input.sizes[1], groups) == 0,
           "the groups do not divide the channels");
   check_parameters(input, {input.sizes[1]}, {&a[2], &a[3]});
+  keep_contiguous_for(b, {Arg::Kind::Tuple, a}, {input});
   const Sym group_size =
       floor_div(input.sizes[1], groups) * count_along(input.sizes, axis_range(2, input.rank()));
   const Value x = b.read_floating(input).reshape({input.sizes[0], groups, group_size});

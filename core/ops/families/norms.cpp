@@ -93,6 +93,9 @@ Arg all_distances(Builder& b, Args a) {
              "it has no kernel for these dtypes or for empty tensors");
   const int64_t mode = a[3].integer.specialize();
   require(mode >= 0 && mode <= 2, "compute_mode is unknown");
+  if (left.rank() == right.rank() && equal_sizes({left.sizes.begin(), left.sizes.end() - 2},
+                                                 {right.sizes.begin(), right.sizes.end() - 2}))
+    keep_contiguous_for(b, {Arg::Kind::Tuple, a}, {left, right});
   const auto is_tall = [](const Tensor& x) { return x.sizes[x.rank() - 2] > 25; };
   if (order == 2 && (mode == 1 || (mode == 0 && (is_tall(left) || is_tall(right))))) {
     const Value x = b.read_floating(left);

@@ -80,6 +80,7 @@ Arg pad(Builder& b, Args a) {
              "its input is empty or bool");
   cover_only(is_circular || x.dtype == compute_type(x.dtype) || !b.modes().autocast_type(),
              "it pads a narrow dtype under autocast");
+  if (!is_circular) b.save_for_backward(x);
   Value value = b.read(x);
   for (const Margins& each : all) value = extended(value, each, mode);
   const bool keeps_format = !is_circular && count > 1 && x.rank() == count + 2;

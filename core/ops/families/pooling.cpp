@@ -40,6 +40,8 @@ Windows adaptive_windows(Builder& b, Args a, int spatial) {
   const Shape counts = a[1].is_sequence() ? a[1].integers() : Shape(spatial, a[1].integer);
   require(std::ssize(counts) == spatial, "output_size has the wrong length");
   std::vector<Sweep> sweeps;
+  // For a single window eager takes a mean.
+  if (element_count(counts) != 1) b.save_for_backward(x);
   for (int i = 0; i < spatial; ++i) {
     require(counts[i] >= 0, "a size is negative");
     sweeps.push_back(adaptive_sweep(b.graph(), x.sizes[x.rank() - spatial + i], counts[i]));

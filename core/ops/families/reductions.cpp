@@ -138,17 +138,17 @@ Arg spread(Builder& b, const Reduction& r, const Arg& correction, bool takes_roo
 void add_spread(OpTable& table, const std::string& name, bool takes_root, bool with_mean) {
   const auto lower = [=](Builder& b, const Reduction& r, const Arg& correction) {
     const Arg result = spread(b, r, correction, takes_root);
+    if (takes_root) b.save_for_backward(result);
     return with_mean ? Arg(Arg::Kind::Tuple, {result, average(b, r, {})}) : result;
   };
   const auto along_dim = [=](Builder& b, Args a) { return lower(b, {a[0], a[1], a[3]}, a[2]); };
-  const unsigned keeps = KeepsFirst | (takes_root && !with_mean ? KeepsResult : Plain);
-  const unsigned traits = keeps | (with_mean ? Plain : Out);
+  const unsigned traits = KeepsFirst | (with_mean ? Plain : Out);
   table.add(
       name + "(Tensor input, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False)",
       traits, along_dim);
   table.add(name + "(Tensor input, int[1]? dim, bool unbiased=True, bool keepdim=False)", traits,
             along_dim);
-  table.add(name + "(Tensor input, bool unbiased)", keeps,
+  table.add(name + "(Tensor input, bool unbiased)", KeepsFirst,
             [=](Builder& b, Args a) { return lower(b, {a[0], {}, {}}, a[1]); });
 }
 

@@ -22,7 +22,7 @@ Value triangle(Value distance) { return maximum(1 - distance, 0); }
 Value cubic(Value distance, double slope) {
   const Value near = ((slope + 2) * distance - (slope + 3)) * distance * distance + 1;
   const Value far = (((distance - 5) * distance + 8) * distance - 4) * slope;
-  return where(distance < 1, near, where(distance <= 2, far, 0));
+  return where(distance < 1, near, where(distance > 2, 0, far));
 }
 
 // The positions are floating, and may be beyond the edges.
@@ -156,7 +156,7 @@ Value within_edges(Value point, Sym size, Edge edge, bool aligns_corners) {
     const Value phase = binary(BinaryOp::Rem, abs(point - low), span * 2);
     point = where(phase < span, phase, span * 2 - phase) + low;
   }
-  return clip(point, 0, point.constant(size - 1));
+  return where(is_nan(point), 0, clip(point, 0, point.constant(size - 1)));
 }
 
 // Blends along the next axis for which `at` has no position.

@@ -60,6 +60,8 @@ Arg differences(Builder& b, Args a) {
     require(part.tensor().rank() == a[0].tensor().rank(), "the numbers of dimensions differ");
     parts.items.push_back(part);
   }
+  cover_only(order > 0 || !needs_gradient(b, {a[3], a[4]}),
+             "it ignores tensors that need gradients");
   if (order == 0) return call(b, "clone", {a[0]});
   Eager x = parts.items.size() == 1 ? Eager(b, a[0]) : Eager(b, parts).op("cat", axis);
   for (int64_t i = 0; i < order && x.size(axis) != 0; ++i) {
