@@ -47,7 +47,9 @@ Arg scale_by_power_of_two(Builder& b, Args a) {
   cover_only(is_floating(exponent), "it has no kernel for integer exponents");
   const Arg factor = b.result(power(2, b.read_floating(a[1])), exponent);
   const DType dtype = result_type(b, {a[0], factor});
-  const Arg result = elementwise(b, promoted(b, a[0], dtype) * promoted(b, factor, dtype), dtype, {a[0], factor});
+  const Arg result =
+      elementwise(b, promoted(b, a[0], dtype) * promoted(b, factor, dtype), dtype, {a[0], factor});
+  keep_for(b, a[0], {a[1]});
   keep_for(b, a[1], {result});
   return result;
 }
@@ -76,7 +78,7 @@ void add_binary_math(OpTable& table) {
                Promoted, [](Value x, Value y) { return times_log(x, y, log(y)); });
   add_function(table, "special_xlog1py(Operand input, Operand other)", keeps_both, Promoted,
                [](Value x, Value y) { return times_log(x, y, log1p(y)); });
-  table.add("ldexp(Tensor input, Tensor other)", InPlace | Out | KeepsSecond, scale_by_power_of_two);
+  table.add("ldexp(Tensor input, Tensor other)", InPlace | Out, scale_by_power_of_two);
   table.add("float_power(Tensor input, Operand exponent)", Out, float_power);
   table.add("float_power(Scalar self, Tensor exponent)", Out, float_power);
 }
