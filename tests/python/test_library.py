@@ -86,3 +86,8 @@ def test_a_weak_reference_sees_a_death_in_the_same_call():
         holder = Settings([], parent=Settings([]))
         reference = weakref.ref(holder.parent)
         assert compiled(holder, reference) == (False, True)
+
+
+def test_torch_compile_would_also_break_at_a_copy_of_a_tensor():
+    compile(lambda x: copy.deepcopy(x + 1) * 2)(torch.ones(2))
+    assert "GB4198" in vkcompile.report().to_json()

@@ -1,8 +1,11 @@
 """Unmodified `transformers` models give eager's results, wholly on the device."""
 
 import copy
+import os
+import sys
 import threading
 
+import cli_harness
 import model_zoo
 import pytest
 import torch
@@ -84,6 +87,17 @@ def test_dropout_on_a_device_draws_eagers_numbers(family):
     assert_close(*results)
 
 
+def test_dropout_on_resident_weights_is_no_host_op():
+    model, inputs = model_zoo.build("gpt2")
+    vkcompile.reset()
+    compiled = vkcompile.compile(vkcompile.to_device(model.train(), backend="cpu"), backend="cpu")
+    first, second = (compiled(**with_labels(inputs)).loss for _ in range(2))
+    second.backward()
+    assert first.item() != second.item()
+    assert all(weight.grad.isfinite().all() for weight in model.parameters())
+    assert_wholly_captured()
+
+
 @pytest.mark.parametrize("family", MAIN_FAMILIES)
 def test_gradients(family):
     model, inputs = model_zoo.build(family)
@@ -135,6 +149,24 @@ def test_generation_with_a_compiled_forward_method():
     model.forward = vkcompile.compile(model.forward, backend="eager", fullgraph=True)
     assert torch.equal(model.generate(**inputs, max_new_tokens=4), expected)
     assert sum(graph["runs"] for graph in report()["graphs"]) == 4
+
+
+def test_generation_after_install(tmp_path):
+    source = """
+        import model_zoo, vkcompile
+
+        for family in ("llama", "t5"):
+            model, inputs = model_zoo.build(family)
+            expected = model.generate(inputs["input_ids"], max_new_tokens=4)
+            model.compile(backend="eager", fullgraph=True)
+            vkcompile.reset()
+            assert model.generate(inputs["input_ids"], max_new_tokens=4).equal(expected)
+            assert vkcompile.report().graph_count == 3
+    """
+    path = os.pathsep.join([os.path.dirname(model_zoo.__file__), *sys.path])
+    program = cli_harness.write(tmp_path, source)
+    process = cli_harness.vkcompile(tmp_path, "run", program, env={"PYTHONPATH": path})
+    assert process.returncode == 0, process.stderr
 
 
 class Stepper(torch.nn.Module):

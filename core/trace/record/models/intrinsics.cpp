@@ -27,6 +27,10 @@ Value* fresh_iterator(Recorder& r, Args args) {
 
 // untraced(kind, function, *args)
 Value* untraced(Recorder& r, Args args) {
+  // The torch.compile view judges a break by the function that was replaced.
+  if (args[1]->is_real() && PyFunction_Check(args[1]->ptr())) {
+    r.torch_compile.note_call(r, args[1], args.rest().rest());
+  }
   const std::string name = args[1]->is_real() ? callable_name(args[1]->ptr()) : r.describe(args[1]);
   throw Break{static_cast<BreakKind>(r.pin_index(args[0])), std::format("call to {}()", name)};
 }
