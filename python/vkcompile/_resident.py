@@ -114,8 +114,8 @@ class DeviceTensor(torch.Tensor):
         return memory.dressed_as(self, memory.borrow(self)).__reduce_ex__(protocol)
 
     def __deepcopy__(self, memo: dict[Any, Any]) -> Any:
-        if not self.is_leaf:
-            return torch.Tensor.__deepcopy__(self, memo)  # raises
+        if not self.is_leaf:  # PyTorch refuses it
+            return super().__deepcopy__(memo)  # type: ignore[no-untyped-call]
         if memory.is_parameter(self):
             return torch.nn.Parameter(self.detach().clone(), self.requires_grad)
         key = (DeviceTensor, _Base.untyped_storage(self)._cdata)
