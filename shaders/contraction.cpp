@@ -32,6 +32,15 @@ ScheduledKernel schedule(const FusedKernel& kernel, const loops::Contraction& lo
   merged.batch.insert(merged.batch.end(), loops.parts.begin(), loops.parts.end());
   Operand rows{inputs[0], merged.rows, kernel.count(merged.rows)};
   Operand columns{inputs[1], merged.columns, kernel.count(merged.columns)};
+  // Results are written as vectors along the columns, and a weight's gradient is often transposed.
+  const auto is_contiguous = [&](const Operand& side) {
+    return !side.variables.empty() &&
+           stride_along(kernel.writes[0].offset, side.variables.back()) == 1;
+  };
+  // In software, though, rows that come in no whole vectors cost more than that saves.
+  const bool may_turn =
+      loops.depth.size() == 1 && (profile.hardware || divide_exactly(columns.extent, 4));
+  if (may_turn && is_contiguous(rows) && !is_contiguous(columns)) std::swap(rows, columns);
   // Lanes spread over the columns, so a few columns would leave most of them idle.
   if (expected_size(columns.extent) < std::min<int64_t>(16, expected_size(rows.extent))) {
     std::swap(rows, columns);

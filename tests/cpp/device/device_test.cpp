@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <future>
 #include <numeric>
+#include <random>
 
 #include "core/device/cpu.h"
 #include "runtime_native/vulkan.h"
@@ -197,6 +198,27 @@ TEST_CASE("the validation layer fails a run that lacks a barrier", "[device]") {
   CHECK(pclose(child) != 0);
   CHECK_THAT(output,
              ContainsSubstring("Vulkan validation failed") && ContainsSubstring("hazard detected"));
+}
+
+TEST_CASE("buffers that are freed and taken again keep to their own bytes", "[device]") {
+  const auto device = each_device();
+  const size_t before = device->allocated_bytes();
+  std::mt19937 random(1);
+  std::vector<std::pair<std::unique_ptr<DeviceBuffer>, std::vector<std::byte>>> live(12);
+  for (int turn = 0; turn < 200; ++turn) {
+    auto& [buffer, contents] = live[random() % live.size()];
+    if (buffer) {
+      std::vector<std::byte> found(contents.size());
+      device->read(*buffer, 3, found);
+      REQUIRE(found == contents);
+    }
+    contents.assign(random() % (size_t{1} << random() % 20), static_cast<std::byte>(turn));
+    buffer = device->allocate(contents.size() + 3);
+    device->write(*buffer, 3, contents);
+  }
+  CHECK_THROWS_AS(device->write(*live[0].first, 4, live[0].second), std::logic_error);
+  live.clear();
+  CHECK(device->allocated_bytes() == before);
 }
 
 TEST_CASE("a forked child gets an error instead of hanging", "[device]") {
