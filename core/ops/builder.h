@@ -157,11 +157,15 @@ class Builder {
   const std::vector<Derivation>& derivations() const { return derivations_; }
 
   void begin_op();
+  // Completes the effects, once the op has been lowered.
+  void end_op();
   Effects& effects() { return effects_; }
   bool made_by_this_op(const Tensor& tensor) const { return tensor.id >= tensors_before_; }
   bool op_did_anything() const {
     return tensor_count() > tensors_before_ || !effects_.writes.empty();
   }
+  // Null if the op has not written to it.
+  const Storage* before_op(int storage) const;
   size_t first_node_of_op() const { return mark_.nodes; }
   // Takes back the op's primitives and writes. Its tensors stay, for the host to give them values.
   void forget_lowering();
@@ -185,9 +189,8 @@ class Builder {
   NodeId derive_view(const Tensor& view, NodeId parent, NodeId value);
   std::vector<NodeId> find_sources() const;
   void leave_to_autograd(const char* reason);
+  bool is_tracked_write(const Storage& storage) const;
   void track_write(const Tensor& target, Grad joint);
-  // Null if the op has not written to it.
-  const Storage* before_op(int storage) const;
 
   Symbols* symbols_;
   Modes* modes_;

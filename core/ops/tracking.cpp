@@ -95,6 +95,19 @@ void Builder::leave_to_autograd(const char* reason) {
   effects_.can_stand_alone = true;
 }
 
+// Its uses before and after such a write share one history, as they do if it is an input.
+void Builder::end_op() {
+  for (const auto& [number, before] : effects_.writes) {
+    if (before.is_input || made_by_this_op(*before.root) || before.root->grad == Grad::No) continue;
+    if (!is_tracked_write(before)) leave_to_autograd("it changes a tensor behind autograd's back");
+  }
+}
+
+bool Builder::is_tracked_write(const Storage& storage) const {
+  return std::ranges::count(effects_.tracked_writes, storage.root->id,
+                            &std::pair<int, Grad>::first) != 0;
+}
+
 void Builder::track_write(const Tensor& target, Grad joint) {
   if (!is_floating(target.dtype)) return;
   const Storage& storage = storages_[target.storage];
@@ -155,8 +168,7 @@ void Builder::derive(bool on_host) {
   };
   for (const auto& [number, before] : effects_.writes) {
     if (&before != before_op(number) || made_by_this_op(*before.root)) continue;
-    add(number, std::ranges::count(effects_.tracked_writes, before.root->id,
-                                   &std::pair<int, Grad>::first) != 0);
+    add(number, is_tracked_write(before));
   }
   for (size_t number = storages_before_; number < storages_.size(); ++number)
     add(static_cast<int>(number), true);

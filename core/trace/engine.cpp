@@ -312,7 +312,9 @@ class Call {
       return Status::Running;
     }
     engine_.journal().note_uncompiled(
-        stack_, "an op in the graph refused its data, so the segment ran again in Python");
+        stack_, result == RunResult::Declined
+                    ? "a checkpoint is recomputing, and must stop where eager would"
+                    : "an op in the graph refused its data, so the segment ran again in Python");
     const int raised_before = concrete_.raise_count();
     Status status = Status::Running;
     for (int64_t step = 0; step <= segment->steps && status == Status::Running &&

@@ -95,6 +95,8 @@ enum class RunResult : uint8_t {
   // As Failed, but the graph itself is wrong and must be dropped. Recording it again will break at
   // the op whose result was mispredicted.
   Mispredicted,
+  // As Failed, but nothing is wrong: a checkpoint is recomputing, and must stop where eager would.
+  Declined,
 };
 
 // The tensor work of one segment. It holds no tensor between runs, and may be run re-entrantly.

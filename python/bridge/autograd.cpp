@@ -73,6 +73,10 @@ bool is_checkpointing() {
   return !nb::handle{top_hooks}(true).is_none();
 }
 
+bool is_recomputing() {
+  return is_checkpointing() && autograd_helper("is_recomputing")().is(Py_True);
+}
+
 nb::object make_function(nb::handle name_finder) {
   static PyObject* const natives =
       nb::make_tuple(

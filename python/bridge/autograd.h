@@ -9,6 +9,7 @@ namespace vkc::bridge {
 
 // Guards have ruled out any other hooks on saved tensors.
 bool is_checkpointing();
+bool is_recomputing();
 
 // A new subclass of autograd.Function; see node_name.h for the argument.
 nb::object make_function(nb::handle name_finder);

@@ -16,6 +16,8 @@ struct GraphInput {
   bool written = false;
   bool version_changes = false;
   bool shapes_gradients = false;
+  // The op that ended the graph writes to it.
+  bool is_written_next = false;
 };
 
 // All that is left of a graph or subgraph once it has been recorded.
@@ -43,7 +45,6 @@ struct Capture {
   bool replay_needs_backup = false;
   std::shared_ptr<Mispredictions> mispredictions;
   std::shared_ptr<GraphCounters> counters;
-  mutable const char* replay_reason = nullptr;
 };
 
 }  // namespace vkc::bridge

@@ -58,15 +58,11 @@ class CapturedGraph final : public TensorGraph {
   bool accepts_environment(std::string* why) const override { return environment_.holds(why); }
 
   RunResult run(Inputs inputs, Bindings& bindings, std::span<nb::object> outputs) override {
+    if (capture_->needs_gradients && is_recomputing()) return RunResult::Declined;
     const nb::object generator = generator_state();
     RunResult result = RunResult::Failed;
     try {
-      const auto work = [&] { result = bridge::run(capture_, inputs, bindings, outputs); };
-      if (capture_->needs_gradients && is_checkpointing()) {
-        autograd_helper("under_checkpoint")(nb::cpp_function(work));
-      } else {
-        work();
-      }
+      result = bridge::run(capture_, inputs, bindings, outputs);
     } catch (...) {
       environment_.restore();
       throw;

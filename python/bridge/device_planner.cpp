@@ -83,6 +83,13 @@ void DevicePlanner::add_host_op(const Call& call) {
   if (call.procedure || builder_->effects().needs_gradients) {
     for (const int slot : call.reads) require_history(slot);
   }
+  if (builder_->effects().needs_gradients) {
+    // Only PyTorch knows which of these it saves.
+    for (const std::vector<int>* slots : {&call.reads, &call.results}) {
+      for (const int slot : *slots)
+        builder_->storages()[builder_->tensor(slot).storage].is_saved = true;
+    }
+  }
   std::vector<const ops::Tensor*> changed;
   for (const auto& [storage, before] : builder_->effects().writes) {
     const ops::Tensor& root = *before.root;
@@ -259,6 +266,7 @@ void DevicePlanner::finish(std::span<const int> outputs, bool with_gradients) {
     if (!storage.is_input || !storage.written) continue;
     Holder& held = holder(storage.root->storage);
     if (can_store(storage.value)) builder_->graph().store(held.input_port, storage.value, true);
+    gradients_.note_written_input(storage.root->storage, held.input_port);
     held.port = held.input_port;
     held.value = storage.value;
   }

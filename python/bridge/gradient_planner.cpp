@@ -24,6 +24,11 @@ void GradientPlanner::note_port(int storage, int port) {
   if (current.root->grad != ops::Grad::No) origins_.at(current.value).port = port;
 }
 
+void GradientPlanner::note_written_input(int storage, int port) {
+  ports_[{storage, value_of(builder_->graph(), builder_->storages()[storage].value)}] = port;
+  written_ports_.insert(port);
+}
+
 void GradientPlanner::require_history(int storage) {
   escaping_.try_emplace(builder_->storages()[storage].value, builder_->graph().stage());
 }
@@ -67,6 +72,7 @@ GradientPlanner::Saves GradientPlanner::find_visible_saves(const autodiff::Part&
       const NodeId value = value_of(graph, saved);
       const auto found = ports_.find({storage, value});
       if (found == ports_.end()) continue;
+      if (written_ports_.contains(found->second) && part.stage < graph.stage()) continue;
       // Two results of one op must not keep each other alive.
       const auto origin = origins_.find(builder_->storages()[storage].value);
       if (origin != origins_.end() && origin->second.call == origins_.at(derivation->result).call &&

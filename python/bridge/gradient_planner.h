@@ -27,6 +27,8 @@ class GradientPlanner {
   void note_origin(int storage, const Call* call);
   // The storage's present value is in this port.
   void note_port(int storage, int port);
+  // It will be, once the last stage has run.
+  void note_written_input(int storage, int port);
   // The storage's present value must have its history once the current stage has run.
   void require_history(int storage);
 
@@ -59,7 +61,7 @@ class GradientPlanner {
   std::map<std::pair<int, NodeId>, int> ports_;
   std::unordered_map<NodeId, int> escaping_, nodes_, private_ports_;
   std::unordered_map<int, const Call*> view_calls_;
-  std::unordered_set<int> escaping_views_;
+  std::unordered_set<int> escaping_views_, written_ports_;
   std::vector<NodeId> saved_values_;
   std::unordered_set<NodeId> results_, derived_;
   // By port, the position in `holdings_`.

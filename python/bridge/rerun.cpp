@@ -102,7 +102,7 @@ Start::Start(const Capture& capture, Inputs given) {
                               kept.value.attr(nb::handle(interned<"is_leaf">())).is(Py_True);
     if (!is_parameter || input.written) kept.value = detached(kept.value);
     if (!input.shapes_gradients) continue;
-    if (input.written) {
+    if (input.written || input.is_written_next) {
       kept.value = torch().clone(kept.value);
     } else {
       kept.version = version_of(kept.value);

@@ -86,7 +86,7 @@ class Run final : public Ports {
 
  private:
   void note_replay(const char* reason) const {
-    if (capture_->uses_device()) capture_->replay_reason = reason;
+    if (capture_->uses_device()) capture_->counters->host_reason = reason;
   }
 
   // A checkpoint matches the tensors of two passes by order, and they may be cut into different

@@ -349,6 +349,8 @@ void Scope::check_admissible(const Call& call) {
   if (effects.needs_gradients) recording_->environment.require_no_saved_tensor_hooks();
   if (call.is_op && op_count_ > 0 &&
       (stands_alone_ || (effects.can_stand_alone && !is_subgraph_ && !is_replayed()))) {
+    for (GraphInput& input : capture_->inputs)
+      input.is_written_next = builder_.before_op(builder_.tensor(input.slot).storage) != nullptr;
     throw ops::NeedsResults{};
   }
   // A replay writes to inputs as it goes, and could not take that back on a later failure.
@@ -392,6 +394,7 @@ Call& Scope::commit(Call pending) {
 
 Call& Scope::commit_op(Call pending, const Arg& result) {
   ops::Effects& effects = builder_.effects();
+  builder_.end_op();
   pending.is_op = true;
   pending.gives_sequence = result.is_sequence();
   result.for_each_tensor([&](const ops::Tensor& tensor) { pending.results.push_back(tensor.id); });

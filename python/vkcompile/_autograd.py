@@ -137,20 +137,9 @@ def attach(
         _set_grad_enabled(was_enabled)
 
 
-def under_checkpoint[T](work: Callable[[], T]) -> T:
-    """A checkpoint stops recomputing once it has all that it saved, but a graph has to finish."""
-    from torch.utils.checkpoint import _StopRecomputationError
-
-    pack, unpack = top_hooks(True)
-
-    def pack_and_go_on(tensor: torch.Tensor) -> Any:
-        try:
-            return pack(tensor)
-        except _StopRecomputationError:
-            return tensor.detach()
-
-    with torch.autograd.graph.saved_tensors_hooks(pack_and_go_on, unpack):
-        return work()
+def is_recomputing() -> bool:
+    pack, _ = top_hooks(True)
+    return "recomputation" in pack.__qualname__
 
 
 def note_modes(is_random: bool) -> Modes:

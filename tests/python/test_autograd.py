@@ -346,14 +346,16 @@ def test_checkpointing_a_compiled_function(reentrant, backend):
         def block(x):
             y = (x @ b).tanh()
             calls.append(1)
-            if len(calls) == 2:
+            if len(calls) == 1:
                 vkcompile.graph_break()
-            return y.sin()
+            y = y.sin()
+            calls.append(2)
+            return y
 
         checkpoint(compile(block), a, use_reentrant=reentrant).sum().backward()
-        return a.grad, b.grad, len(calls)
+        return a.grad, b.grad, calls
 
-    compare(scenario, backend, on_device=True)
+    compare(scenario, backend, on_device=reentrant)
     assert vkcompile.report().graph_break_count == 1
 
 
