@@ -138,9 +138,9 @@ EXPRESSIONS = {
         <tensor>.max().item() ; float(max(<float>, <int>)) ; (1 / (<float> // 2)) // 1
         sum([<float>, <int>]) ; (math.sqrt(<float>) // 0.5)""",
     "str": """
-        "a" ; "bc" ; str(<int>) ; f"{<int>}:{<float>}" ; (<str> + <str>)[:5] ; <str>.upper()
+        "a" ; "bc" ; str(<int>) ; f"{ <int>}:{<float>}" ; (<str> + <str>)[:5] ; <str>.upper()
         repr(<list>)[-6:] ; f"{ <dict> }"[-8:] ; "-".join(map(str, <list>))[:6] ; <str>[::-1]
-        repr(<rows>)[-7:] ; ("%s" % (<tuple>,))[:6] ; repr(sys.exception())[:9] ; f"{<int>:>3}"
+        repr(<rows>)[-7:] ; ("%s" % (<tuple>,))[:6] ; repr(sys.exception())[:9] ; f"{ <int>:3}"
         type(<iter>).__name__ ; str(<set>)[:9] ; f"{<tensor>}" ; f"{<tensor>[0, 0]:.1f}"
         ("%d %s" % (<float>, <list>)) ; "{}{:3}".format(<dict>, <int>) ; str([<tensor>, <bool>])""",
     "tuple": """

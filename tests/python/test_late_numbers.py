@@ -174,6 +174,17 @@ def test_whether_a_break_is_an_error_is_decided_where_the_number_is_read():
         vkcompile.compile(f, backend="eager")(torch.ones(1), True)
 
 
+def test_text_shows_a_parameter_as_it_was():
+    def f(w):
+        before = repr(w)
+        w.requires_grad_(False)
+        with torch.no_grad():
+            return before, repr(w), repr(w.add_(1))
+
+    compiled = vkcompile.compile(f, backend="cpu", fullgraph=True)
+    assert compiled(torch.nn.Parameter(torch.ones(1))) == f(torch.nn.Parameter(torch.ones(1)))
+
+
 def test_text_that_grows_for_long_is_built():
     def f(x):
         text = str(x.item())

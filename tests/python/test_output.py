@@ -92,6 +92,17 @@ def test_print_between_ops_leaves_one_graph(capsys):
     assert (reasons(), [graph["runs"] for graph in report()["graphs"]]) == ([], [1])
 
 
+def test_a_growing_list_of_tensors_stops_being_traced_again():
+    def f(x, kept):
+        kept.append(x + 1)
+        print(kept)
+
+    (plain, compiled), theirs, ours = both(f, "eager"), [], []
+    for _ in range(30):
+        assert printed(compiled, torch.ones(1), ours) == printed(plain, torch.ones(1), theirs)
+    assert not any(entry["past_limit"] for entry in report()["recompiles"])
+
+
 def test_a_stream_that_is_swapped_in_and_read_back():
     def f(x, stream):
         print("outer", x)

@@ -40,7 +40,7 @@ _TRUSTED_MODULES = {
 }
 _IPYTHON_TEE = "InteractiveShell._tee.<locals>.write"
 # By the `write` of each native stream: the attribute that has the stream beneath it.
-_LAYERS = {
+_LAYERS: dict[object, str | None] = {
     io.TextIOWrapper.write: "buffer",
     io.BufferedWriter.write: "raw",
     io.BufferedRandom.write: "raw",
