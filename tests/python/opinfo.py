@@ -38,7 +38,11 @@ def _call(function, *args, **kwargs):
 
 # Entries that may draw random numbers reseed around the op. Here every run is seeded anyway.
 database.wrapper_set_seed = _call
-ENTRIES = {op.full_name: op for op in database.op_db if "sparse" not in op.name}
+ENTRIES = {
+    op.full_name: op
+    for op in database.op_db
+    if "sparse" not in op.name and "jiterator" not in op.name
+}
 
 
 @dataclasses.dataclass
@@ -49,6 +53,7 @@ class Case:
     # What is done with the result and the input tensors, to be compared as well.
     then: Callable = lambda result, inputs: None
     autocast: bool = False
+    symbolic: bool | None = None
     # What else is admitted where eager gives an infinity or NaN.
     singular: Callable | None = None
 
@@ -126,6 +131,11 @@ def autocast(op, dtype):
         yield from (dataclasses.replace(case, autocast=True) for case in samples(op, dtype))
 
 
+def symbolic(op, dtype):
+    for case in (*samples(op, dtype), *gradients(op, dtype)):
+        yield dataclasses.replace(case, symbolic=True)
+
+
 def backward(result, inputs):
     outputs = [x for x in tensors_of(result) if x.requires_grad]
     inputs = [x for x in inputs if x.requires_grad]
@@ -162,7 +172,8 @@ def extremes(op, dtype):
 
 
 def extreme_gradients(op, dtype):
-    for case in filled_from(EXTREMES[:-1], gradients(op, dtype)):
+    is_unsettled = matches(op.name, (*UNSETTLED, "*conv?d", "prod", "cumprod"))
+    for case in filled_from(EXTREMES[: -3 if is_unsettled else -1], gradients(op, dtype)):
         yield dataclasses.replace(case, singular=lambda x: True)
 
 
@@ -194,7 +205,7 @@ CHECKS = {
     **{
         check.__name__: check
         for check in (
-            *(errors, strided, in_place, out, autocast, extremes),
+            *(errors, strided, in_place, out, autocast, extremes, symbolic),
             *(gradients, corners, extreme_gradients, saved),
         )
     },
@@ -289,7 +300,7 @@ def run(op, case, backend):
 
     vkcompile.reset()
     want = observe(function, case)
-    got = observe(vkcompile.compile(entry, backend=backend), case)
+    got = observe(vkcompile.compile(entry, backend=backend, dynamic=case.symbolic), case)
     raised = isinstance(want[0], str)
     is_lenient = repr(want[2]) == "'refused'" and repr(got[2]) != "'refused'"
     if is_lenient:

@@ -71,7 +71,7 @@ Arg prelu(Builder& b, Args a) {
   Shape sizes(input.rank(), 1);
   if (input.rank() > 1) sizes[1] = weight.count();
   const Value x = b.read_floating(input);
-  const Value value = where(x > 0, x, x * b.read_floating(weight).reshape(sizes));
+  const Value value = x * where(x > 0, 1, b.read_floating(weight).reshape(sizes));
   return elementwise(b, value, input.dtype, {a[0]});
 }
 

@@ -39,7 +39,8 @@ Arg summarize(Builder& b, Value losses, Operands layout, const Arg& reduction) {
 }
 
 Value huber(Value error, double width) {
-  return where(abs(error) < width, error * error * 0.5, (abs(error) - 0.5 * width) * width);
+  const Value size = abs(error);
+  return with_slope(where(size < width, error * error * 0.5, (size - 0.5 * width) * width), error, clip(error, -width, width));
 }
 
 Value weighted(Builder& b, Value losses, const Arg& weight, DType dtype) {

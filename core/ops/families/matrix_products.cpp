@@ -211,9 +211,7 @@ void add_matrix_products(OpTable& table) {
   table.add("matrix_power|linalg_matrix_power(Tensor input, int n)", Out, matrix_power);
   table.add("trace(Tensor input)", AutocastFloat, [](Builder& b, Args a) {
     const Tensor& x = a[0];
-    require(
-        x.rank() == 2 && x.dtype != DType::Bool && x.dtype != DType::F16 && x.dtype != DType::BF16,
-        "it needs a matrix of a dtype that it is defined for");
+    require(x.rank() == 2 && x.dtype != DType::Bool, "it needs a matrix of numbers");
     return Eager(b, x).op("diagonal").op("sum");
   });
 }
