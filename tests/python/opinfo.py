@@ -38,9 +38,14 @@ def _call(function, *args, **kwargs):
 
 # Entries that may draw random numbers reseed around the op. Here every run is seeded anyway.
 database.wrapper_set_seed = _call
+LIST_OPS = [
+    op
+    for kind in ("unary", "binary", "pointwise", "reduce", "other")
+    for op in getattr(database, f"foreach_{kind}_op_db")
+]
 ENTRIES = {
     op.full_name: op
-    for op in database.op_db
+    for op in (*database.op_db, *LIST_OPS)
     if "sparse" not in op.name and "jiterator" not in op.name
 }
 
@@ -86,7 +91,7 @@ def samples(op, dtype, requires_grad=False):
     ):
         return
     for sample in op.sample_inputs("cpu", dtype, requires_grad=requires_grad):
-        yield Case(op.op, (sample.input, *sample.args), sample.kwargs)
+        yield Case(op.op or op.inplace_variant, (sample.input, *sample.args), sample.kwargs)
 
 
 def errors(op, dtype):
@@ -111,7 +116,9 @@ def strided(op, dtype):
 
 def in_place(op, dtype, requires_grad=False):
     def on_a_copy(x, *args, **kwargs):
-        return variant(x.clone(), *args, **kwargs)
+        return variant(
+            [y.clone() for y in x] if isinstance(x, list) else x.clone(), *args, **kwargs
+        )
 
     if variant := op.inplace_variant:
         for case in samples(op, dtype, requires_grad):

@@ -1,5 +1,6 @@
 """Each op of the table against eager. A row names its inputs from `op_oracle.INPUTS`."""
 
+import ops_page
 import pytest
 import torch
 import vkcompile
@@ -13,7 +14,9 @@ x.sin(), x.cos(), x.tan(), x.tanh(), x.erf(), x.sigmoid(), x.sinh(), x.cosh()
 odd.exp(), odd.log(), odd.tanh(), odd.sigmoid(), odd.sinh(), odd.cosh(), odd.atan(), odd.sqrt()
 -x, +x, abs(x), x.floor(), x.ceil(), x.trunc(), x.round(), x.sign(), x.frac()
 odd.round(), odd.sign(), odd.isnan(), odd.isinf(), odd.isfinite(), odd.nan_to_num(1.5)
-(2.0 ** i.clamp(-9, 9)).log2().floor(), (10.0 ** i32).log10().floor(), (x * 3).erfc().log(), x.asinh()
+(2.0 ** i.clamp(-9, 9)).log2().floor()
+(10.0 ** i32).log10().floor(), (x * 3).erfc().log(), x.asinh()
+torch.arange(2.0**20 - 9, 2**20 + 9).log2().ceil(), torch.arange(999990.0, 1000009).log10().floor()
 i.sin(), mask.exp(), -u8, i8.abs(), i.floor(), i.sign(), i.isnan(), ~i, ~mask, ~u8, x.logical_not()
 half.exp(), brain.tanh(), double.sqrt(), xt.cos(), gaps.cos(), wide.cos(), none.cos()
 """
@@ -121,8 +124,10 @@ x[mask] = 0; y[y < 0] = one; cube[:, mask] = -1
 x[at].mul_(2); x[idx] += 1
 F.embedding(i32 % 5, w), x.index_select(1, idx), x.gather(1, i32[:3].long() % 6), F.one_hot(idx, 5)
 x.scatter(1, labels[:, None], y), y.scatter_(0, idx[None], 9), mask.scatter(1, x.argsort(), mask)
-x.index_add(0, labels % 4, y, alpha=2), x.index_put((labels % 4,), y, True), x.masked_scatter(mask, y)
-x.index_copy_(1, idx, y[:, :3]), i.scatter_reduce(1, i32.long() % 6, i * 2, "mean", include_self=False)
+x.index_add(0, labels % 4, y, alpha=2)
+x.index_put((labels % 4,), y, True), x.masked_scatter(mask, y)
+x.index_copy_(1, idx, y[:, :3])
+i.scatter_reduce(1, i32.long() % 6, i * 2, "mean", include_self=False)
 """
 
 REARRANGEMENTS = """
@@ -183,12 +188,15 @@ torch.tensordot(cube, x), torch.inner(x, w), torch.kron(x, col), x[:, :3].cross(
 """
 
 RESAMPLING = """
-F.interpolate(img, scale_factor=2), F.interpolate(img_cl, (5, 9)), F.interpolate(cube, scale_factor=1.7)
-F.interpolate(img_cl, (4, 13), mode="bilinear"), F.interpolate(img, scale_factor=1.5, mode="bicubic")
+F.interpolate(img, scale_factor=2), F.interpolate(img_cl, (5, 9))
+F.interpolate(cube, scale_factor=1.7)
+F.interpolate(img_cl, (4, 13), mode="bilinear")
+F.interpolate(img, scale_factor=1.5, mode="bicubic")
 F.interpolate(img, (2, 9), mode="bilinear", antialias=True)
 F.interpolate(img_cl, scale_factor=0.6, mode="bicubic", antialias=True)
 F.grid_sample(img, F.affine_grid(cube[:2, :2, :3], (2, 4, 5, 3), False), align_corners=False)
-F.conv_transpose2d(img, kernel[:4], None, 2, 1, 1), F.conv_transpose1d(cube, kernel[:4, :, 0], None, 4, groups=2)
+F.conv_transpose2d(img, kernel[:4], None, 2, 1, 1)
+F.conv_transpose1d(cube, kernel[:4, :, 0], None, 4, groups=2)
 F.fold(F.unfold(img, 3, padding=1, stride=2), (6, 6), 3, padding=1, stride=2), x.unfold(1, 3, 2)
 """
 
@@ -321,3 +329,8 @@ def test_module_with_an_op_of_its_own_stays_on_the_device(name, with_gradients, 
         seen.append(leaves)
     assert_same(*seen)
     assert_on_device()
+
+
+def test_the_manual_lists_the_table():
+    page = ops_page.PAGE.read_text("utf-8")
+    assert page == ops_page.with_current_list(page), ops_page.__doc__

@@ -182,6 +182,22 @@ def test_changing_sizes_and_scalars_share_a_graph(backend):
     assert len(report()["recompiles"]) <= 2
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x.cumsum(2), x.sort(2), x.topk(2, 2), x.median(2), x.diff(dim=2)),
+        lambda x: (x.unfold(2, 2, 3) * 1, x.roll(3, 2), F.pad(x, (1, x.shape[2] // 2), "reflect")),
+        lambda x: (F.adaptive_avg_pool1d(x, 3), F.max_pool1d(x, 3, 2, ceil_mode=True)),
+        lambda x: (F.interpolate(x, scale_factor=2), F.interpolate(x, 40, mode="linear")),
+        lambda x: F.conv_transpose1d(x, torch.ones(3, 2, 3), stride=2, padding=1),
+        lambda x: (torch.einsum("bit,bis->bts", x, x), torch.searchsorted(x.sort().values, x)),
+    ],
+)
+def test_ops_keep_a_length_symbolic(function, backend):
+    check_calls(function, backend, [lambda n=n: (torch.randn(2, 3, n),) for n in range(17, 32)])
+    assert len(report()["recompiles"]) <= 3
+
+
 def test_a_changing_scalar_is_still_checked(backend):
     values = (1.0, 2.0, 3.0, 1e9, 4.0)
     calls = [lambda value=value: (torch.ones(2).half(), value) for value in values]

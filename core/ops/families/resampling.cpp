@@ -136,6 +136,11 @@ Arg upsample(Builder& b, Args a, int spatial, Filter filter, bool antialias) {
       r.to = static_cast<int64_t>(static_cast<double>(r.from.specialize()) * r.factor);
     }
     require(r.to > 0, "a size is not positive");
+    // Eager's forward and backward disagree on the first, and its result for the second is odd.
+    const bool rounds_factor_away = r.factor > 0 && r.factor != 1 && r.from == r.to;
+    cover_only(!rounds_factor_away || (filter != Filter::Cubic && !antialias),
+               "its scale factor is rounded away");
+    cover_only(!antialias || r.to > 1, "it antialiases to a single element");
     if (copies) {
       value = nearest(value, r, filter == Filter::NearestExact);
     } else {

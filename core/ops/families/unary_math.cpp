@@ -89,13 +89,14 @@ Value acosh(Value x) {
   return with_slope(where(x < 1, std::nan(""), y), x, 1 / abs(root));
 }
 
-// Programs round logarithms, so that of a power of the base has to be whole.
+// Programs round logarithms, so one near a whole number has to be right to its last bit.
 template <int base>
 Value logarithm(Value x) {
-  const Value y = log(x) * (1 / std::log(base));
-  const Value whole = y.unary(UnaryOp::RoundEven);
-  const double spacing = x.dtype() == DType::F64 ? 0x1p-52 : 0x1p-23;
-  return with_gradient(where(abs(y - whole) <= abs(whole) * spacing, whole, y), y);
+  const double scale = 1 / std::log(base);
+  const Value rough = log(x) * scale;
+  const double limit = std::floor(std::log(largest_finite(x.dtype())) * scale) - 2;
+  const Value whole = clip(rough, -limit, limit).unary(UnaryOp::RoundEven);
+  return with_gradient(whole + log(x / power(base, whole)) * scale, rough);
 }
 
 // In the tail 1 - erf cancels, and Laplace's continued fraction has converged.
