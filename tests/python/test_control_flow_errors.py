@@ -331,3 +331,16 @@ def test_the_error_comes_at_the_call_and_goes_with_its_cause(run):
         assert observed(fn(ramp(), log)) == observed((ramp() + 1) * (1 if is_counting else 2))
         assert log == ["before", "caught"][: 1 + is_counting]
     assert settings.count == 0 and report()["breaks"] == []
+
+
+@pytest.mark.parametrize("predicate", [lambda x: x.shape[0] > 4, lambda x: x.sum().item() > 99])
+@pytest.mark.parametrize("length", [3, 6])
+def test_a_predicate_on_sizes_or_numbers_has_both_branches_checked(predicate, length):
+    buffer = torch.zeros(())
+
+    def fn(x):
+        return vkcompile.cond(predicate(x * 2), lambda: buffer.add_(1) + x, lambda: x - 1)
+
+    vkcompile.reset()
+    text = refusal(vkcompile.compile(fn, backend="cpu", dynamic=True), ramp(length))
+    assert "the true branch mutates" in text and buffer == 0

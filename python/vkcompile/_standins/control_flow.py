@@ -26,7 +26,18 @@ def decide(pred: Any) -> bool:
     return bool(pred)
 
 
-def choose(pred: Any, true_fn: Function, false_fn: Function, operands: tuple[Any, ...]) -> Any:
+def comes_from_graph(pred: Any) -> bool:
+    """Whether a number is symbolic or late. Asked first, since after a cut it is a plain one."""
+    return False
+
+
+def choose(
+    pred: Any,
+    came_from_graph: bool,
+    true_fn: Function,
+    false_fn: Function,
+    operands: tuple[Any, ...],
+) -> Any:
     return true_fn(*operands) if decide(pred) else false_fn(*operands)
 
 
@@ -64,7 +75,7 @@ def cond(pred: Any, true_fn: Function, false_fn: Function, operands: Any = ()) -
             f"cond() needs a bool or a tensor as its predicate, not a {type(pred).__name__}"
         )
     _require_functions("cond", true_fn, false_fn)
-    return choose(pred, true_fn, false_fn, _as_tuple("cond", operands))
+    return choose(pred, comes_from_graph(pred), true_fn, false_fn, _as_tuple("cond", operands))
 
 
 @replaces(torch.while_loop)

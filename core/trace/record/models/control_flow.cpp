@@ -12,12 +12,15 @@ namespace {
 using Cause = Uncaptured::Cause;
 
 // Nothing for a plain Python value, which needs only a guard.
-std::optional<Operand> as_predicate(Recorder& r, Value* value) {
+bool comes_from_graph(Recorder& r, Value* value) {
+  return value->number ||
+         (value->rests_on_symbol && !value->pinned && r.is_instance(value, &PyLong_Type));
+}
+
+std::optional<Operand> as_predicate(Recorder& r, Value* value, Value* came_from_graph) {
   if (value->number) return LateNumber{*value->number, value->type};
   if (value->tensor || is_tensor(r, value)) return tensor_id(r, value);
-  if (!value->rests_on_symbol || value->pinned || !r.is_instance(value, &PyLong_Type)) {
-    return std::nullopt;
-  }
+  if (!r.is(came_from_graph, Py_True)) return std::nullopt;
   // The guards repeat the comparison, and its answer is the value of a new symbol.
   Value* truth = r.read(Step::Truth, value);
   const Sym answer = r.segment().symbols.new_integer(truth->ptr() == Py_True ? 1 : 0, 0);
@@ -32,8 +35,9 @@ Uncaptured::Sight result_sight(Recorder& r, Part part, const Branch::Outcome& ou
   return {label + ":", locate(*outcome.returned_at)};
 }
 
-Value* choose(Recorder& r, Value* test, Value* if_true, Value* if_false, Value* operands) {
-  const std::optional<Operand> predicate = as_predicate(r, test);
+Value* choose(Recorder& r, Value* test, Value* came_from_graph, Value* if_true, Value* if_false,
+              Value* operands) {
+  const std::optional<Operand> predicate = as_predicate(r, test, came_from_graph);
   if (!predicate) return nullptr;
   const Branch::Outcome yes = Branch(r, Part::TrueBranch).trace(if_true, operands);
   Branch second(r, Part::FalseBranch);
@@ -102,8 +106,10 @@ Value* capture(Recorder& r, const auto& model) {
 // Tracing a branch moves the stack that `args` is on, so the models get copies.
 void add_control_flow_models(ModelTable& table) {
   table.add("control_flow.choose", [](Recorder& r, Args args) {
-    return capture(r, [&] { return choose(r, args[0], args[1], args[2], args[3]); });
+    return capture(r, [&] { return choose(r, args[0], args[1], args[2], args[3], args[4]); });
   });
+  table.add("control_flow.comes_from_graph",
+            [](Recorder& r, Args args) { return r.boolean(comes_from_graph(r, args[0])); });
   table.add("control_flow.decide", [](Recorder& r, Args args) -> Value* {
     if (args[0]->late != nullptr || is_tensor(r, args[0])) throw Handoff{};
     return nullptr;
