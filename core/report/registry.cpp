@@ -112,11 +112,10 @@ std::span<const BreakInfo> break_registry() {
        .gb_id = "GB0123",
        .explanation =
            "PyTorch's autograd does this with work that no graph holds: it registers a hook, "
-           "differentiates through uncompiled code, or runs a checkpoint that stops early.",
+           "or differentiates through uncompiled code.",
        .hints =
            {"Register hooks before the compiled call, on its inputs, or after it, on its results.",
-            "Compile the forward pass together with backward().",
-            "Pass use_reentrant=True or early_stop=False to checkpoint()."},
+            "Compile the forward pass together with backward()."},
        .example = "weight = torch.ones(4, requires_grad=True)\n"
                   "\n"
                   "\n"

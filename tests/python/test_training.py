@@ -212,6 +212,10 @@ def checkpoints_that_are_not_reentrant(x, w, early_stop=False):
     return torch.autograd.grad(loss, w), calls
 
 
+def checkpoints_that_stop_early(x, w):
+    return checkpoints_that_are_not_reentrant(x, w, early_stop=True)
+
+
 def grouping(x, w):
     lists = [[x, x.double(), w], [], [None, x.double(), x]]
     groups = torch.utils._foreach_utils._group_tensors_by_device_and_dtype(lists, True)
@@ -234,6 +238,7 @@ PROGRAMS = [
     odd_custom_functions,
     checkpoints,
     checkpoints_that_are_not_reentrant,
+    checkpoints_that_stop_early,
     grouping,
 ]
 
@@ -261,11 +266,6 @@ def test_the_gradient_of_an_inner_tensor_still_warns():
 
 def test_saving_an_input_that_is_returned_is_still_an_error():
     agree(lambda x, w: outcome(Saves.apply, x))
-
-
-def test_a_checkpoint_that_stops_early_is_one_break():
-    agree(lambda x, w: checkpoints_that_are_not_reentrant(x, w, early_stop=True))
-    assert len([reason for reason in reasons() if "manual_seed" not in reason]) == 1
 
 
 def test_other_data_is_really_assigned():

@@ -121,10 +121,6 @@ def checkpoint(original: Any, /, *args: Any, **kwargs: Any) -> Any:
     if args and is_usual and not reentrant and not torch.is_grad_enabled():
         options = original.__kwdefaults__ or {}
         return args[0](*args[1:], **{k: v for k, v in kwargs.items() if k not in options})
-    # A recomputation that stops early skips the side effects after some op, which a graph cannot.
-    stops_early = original.__globals__["_enable_checkpoint_early_stop"]
-    if stops_early is None:
-        stops_early = kwargs.get("early_stop", True)
-    if args and (reentrant or not stops_early):
+    if args:
         return hand_off(_callbacks.checkpoint_compiled, original, args, kwargs)
     return untraced(_AUTOGRAD, original, *args, **kwargs)
