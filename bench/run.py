@@ -5,8 +5,14 @@ import argparse
 import capture
 import kernel_rates
 import models
+import training
 
-GROUPS = {"kernels": kernel_rates.rows, "capture": capture.rows, "models": models.rows}
+GROUPS = {
+    "kernels": kernel_rates.rows,
+    "capture": capture.rows,
+    "models": models.rows,
+    "training": training.rows,
+}
 
 
 def main() -> int:
