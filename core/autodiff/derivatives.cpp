@@ -67,7 +67,8 @@ class Rule {
     return which_ == 1 ? where(x(), g_, 0) : where(x(), 0, g_);
   }
   Value operator()(const prim::WithGradient&) const { return g_; }
-  Value operator()(const prim::Cast&) const { return g_.cast(compute_type(input(0).dtype)); }
+  // A gradient overflows its narrow type as in eager, which loss scaling relies on.
+  Value operator()(const prim::Cast&) const { return g_.cast(input(0).dtype).widen(); }
   Value operator()(const prim::Reshape&) const { return g_.reshape(input(0).shape); }
 
   Value operator()(const prim::Permute& permute) const {

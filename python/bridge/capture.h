@@ -24,6 +24,8 @@ struct GraphInput {
 struct Capture {
   bool uses_device() const { return device != nullptr && plans.host_reason.empty(); }
 
+  // A backward may run after the segment has gone.
+  Symbols symbols;
   std::vector<GraphInput> inputs;
   std::vector<int> outputs;
   std::vector<ops::RealLimit> real_limits;

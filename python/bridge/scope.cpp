@@ -57,6 +57,7 @@ Scope::Scope(Recording& recording, bool is_subgraph)
       capture_(std::make_shared<Capture>()),
       builder_(*recording.symbols, recording.environment),
       prelude_(builder_) {
+  capture_->symbols = *recording.symbols;
   capture_->device = recording.device;
   capture_->mispredictions = recording.mispredictions;
   capture_->counters = recording.counters;

@@ -320,6 +320,8 @@ def test_backward_outlives_a_reset(backend):
     loss = vkcompile.compile(lambda a: a.sin().sum(), backend=backend, dynamic=True)(a)
     vkcompile.reset()
     gc.collect()
+    for rank in range(1, 5):  # reuses the memory of the first graph's sizes
+        vkcompile.compile(torch.cos, backend=backend, dynamic=True)(torch.ones(*range(3, 3 + rank)))
     loss.backward()
     torch.testing.assert_close(a.grad, a.detach().cos())
 
@@ -335,6 +337,17 @@ def test_autocast(backend):
     expected = scenario(lambda fn: fn)
     actual = scenario(lambda fn: vkcompile.compile(fn, backend=backend))
     torch.testing.assert_close(actual, expected, rtol=2e-2, atol=2e-2)
+
+
+def test_half_precision_gradients_overflow_as_in_eager(backend):
+    def scenario(compile):
+        x, weight = leaves((2, 2), (2, 2))
+        with torch.autocast("cpu", torch.float16):
+            loss = compile(lambda x: F.linear(x, weight).float().sum())(x)
+        (loss * 2**16).backward()
+        return weight.grad.isfinite()
+
+    compare(scenario, backend)
 
 
 @pytest.mark.parametrize("reentrant", [False, True])
@@ -368,6 +381,15 @@ def test_batched_gradients_and_dropout_in_higher_derivatives(backend):
         return hessian, jacobian, torch.rand(2)
 
     compare(scenario, backend)
+
+
+def test_pytorchs_own_numerical_checks(backend):
+    fn = vkcompile.compile(
+        lambda a, b: ((h := (a @ b).tanh()), (h * a).softmax(0)), backend=backend
+    )
+    inputs = [x.detach().double().requires_grad_() for x in leaves((2, 2), (2, 2))]
+    assert torch.autograd.gradcheck(fn, inputs, check_batched_grad=True)
+    assert torch.autograd.gradgradcheck(fn, inputs)
 
 
 def test_nodes_keep_nothing_alive(backend):
