@@ -1,7 +1,6 @@
 #include "python/bridge/scope.h"
 
 #include <algorithm>
-#include <stdexcept>
 
 #include "python/bridge/host_ops.h"
 
@@ -30,7 +29,9 @@ bool declines(const Callee& callee, const ops::CallArgs& args) {
   return !other.is_tensor() && !other.is_scalar() && other.kind != Arg::Kind::Other;
 }
 
-Call prepare(std::string_view name, const LibraryCall& request) {
+}  // namespace
+
+Call Scope::prepare(std::string_view name, const LibraryCall& request) {
   Call call(request.callee, request.arguments, request.keywords);
   call.name = name;
   call.file = nb::borrow(request.place.file);
@@ -38,18 +39,11 @@ Call prepare(std::string_view name, const LibraryCall& request) {
   return call;
 }
 
-Call call_method(const char* name, int tensor, Place place) {
+Call Scope::call_method(const char* name, int tensor, Place place) {
   return prepare(name, {.callee = torch().tensor_type.attr(name),
                         .arguments = {static_cast<TensorId>(tensor)},
                         .place = place});
 }
-
-PyTypeObject* number_type(DType dtype) {
-  if (dtype == DType::Bool) return &PyBool_Type;
-  return is_floating(dtype) ? &PyFloat_Type : &PyLong_Type;
-}
-
-}  // namespace
 
 Scope::Scope(Recording& recording, bool is_subgraph)
     : recording_(&recording),
@@ -65,30 +59,6 @@ Scope::Scope(Recording& recording, bool is_subgraph)
     planner_ = std::make_unique<DevicePlanner>(capture_->plans, builder_, recording.device);
 }
 
-template <typename Describe, typename Record>
-auto Scope::record_op(const Describe& subject, const Record& record) {
-  const auto give_up = [&](BreakKind kind, const std::string& reason) {
-    builder_.abandon_op();
-    return Break{kind, subject() + ": " + reason};
-  };
-  builder_.begin_op();
-  try {
-    return record();
-  } catch (const ops::Refusal& refusal) {
-    throw give_up(refusal.kind, refusal.reason);
-  } catch (const std::overflow_error&) {
-    throw give_up(BreakKind::OperationRaises, "a size does not fit in 64 bits");
-  } catch (const std::logic_error& error) {
-    throw give_up(BreakKind::EngineBug, error.what());
-  } catch (const ops::NeedsResults&) {
-    builder_.abandon_op();
-    throw Cut{};
-  } catch (...) {
-    builder_.abandon_op();
-    throw;
-  }
-}
-
 int Scope::add_input(const Foreign& tensor, bool is_plain) {
   const int port = builder_.graph().add_port(tensor.layout);
   const ops::Tensor& input = builder_.input(port, tensor.grad);
@@ -102,14 +72,6 @@ int Scope::add_input(const Foreign& tensor, bool is_plain) {
   }
   if (planner_) planner_->add_input(input, port);
   return input.id;
-}
-
-int Scope::add_number_input() {
-  const int slot = builder_.placeholder();
-  capture_->inputs.push_back({slot});
-  numbers_.insert(slot);
-  prelude_.add_input(slot);
-  return slot;
 }
 
 Foreign Scope::describe(int tensor) const {
@@ -199,82 +161,6 @@ Operand Scope::call_op(const Callee& callee, const LibraryCall& request, const L
   Operand operand = to_operand(result);
   commit_op(std::move(call), result);
   return operand;
-}
-
-Operand Scope::bind_number(LateNumber number) {
-  if (number.type == &PyBool_Type) throw NeedsValue{};
-  std::vector<NumberInput>& inputs = capture_->plans.number_inputs;
-  const int slot = slot_of(number.id);
-  const auto [entry, is_new] = bound_numbers_.try_emplace(slot, std::ssize(inputs));
-  if (is_new) {
-    Symbols& symbols = builder_.symbols();
-    inputs.push_back(number.type == &PyFloat_Type ? NumberInput{symbols.new_late_real()}
-                                                  : NumberInput{symbols.new_late_integer()});
-    const Step step{.kind = Step::Kind::BindNumber, .slot = slot, .index = entry->second};
-    if (prelude_.knows(slot)) {
-      capture_->plans.prelude.push_back(step);
-    } else if (!is_replayed()) {
-      planner_->bind_number(step);
-    }
-  }
-  return std::visit([](auto symbol) -> Operand { return symbol; }, inputs[entry->second].symbol);
-}
-
-const ops::Tensor& Scope::single_element(int tensor) {
-  if (opaque_.contains(tensor)) throw ops::NeedsResults{};
-  recording_->environment.require_no_modes();
-  ops::require(builder_.tensor(tensor).count() == 1, "it needs a tensor with one element");
-  return builder_.tensor(tensor);
-}
-
-LateNumber Scope::read_number(int tensor, Place place) {
-  return record_op([] { return std::string("Tensor.item"); },
-                   [&] {
-                     const ops::Tensor& source = single_element(tensor);
-                     Call pending = call_method("item", tensor, place);
-                     pending.number_type = number_type(source.dtype);
-                     pending.results = {builder_.placeholder()};
-                     const Call& call = commit(std::move(pending));
-                     if (!prelude_.knows(call.results[0]) && !is_replayed())
-                       planner_->read_number(call);
-                     return LateNumber{static_cast<TensorId>(call.results[0]), call.number_type};
-                   });
-}
-
-LateNumber Scope::compute(const LibraryCall& request, PyTypeObject* type, bool may_raise) {
-  return record_op([] { return std::string("arithmetic on a tensor's value"); },
-                   [&] {
-                     Call pending = prepare("python", request);
-                     pending.number_type = type;
-                     pending.results = {builder_.placeholder()};
-                     const bool is_early = std::ranges::all_of(
-                         pending.numbers, [this](int slot) { return prelude_.knows(slot); });
-                     builder_.effects().fallible = may_raise && !is_early;
-                     capture_->is_fallible = capture_->is_fallible || may_raise;
-                     const Call& call = commit(std::move(pending));
-                     if (!is_early && !is_replayed()) planner_->add_number_call(call, may_raise);
-                     return LateNumber{static_cast<TensorId>(call.results[0]), type};
-                   });
-}
-
-void Scope::require(const Operand& condition, bool expected, Place place) {
-  record_op([] { return std::string("assert"); },
-            [&] {
-              Call pending = prepare("assert", {known<"operator.truth">(), {condition}, {}, place});
-              pending.required_truth = expected;
-              const bool is_tensor = !pending.reads.empty();
-              const int slot = is_tensor ? pending.reads[0] : pending.numbers.at(0);
-              if (is_tensor) single_element(slot);
-              const bool is_early = prelude_.knows(slot);
-              builder_.effects().fallible = !is_early;
-              capture_->is_fallible = true;
-              if (is_tensor && !is_early) {
-                const ops::Value truth = builder_.read(builder_.tensor(slot)).cast(DType::Bool);
-                builder_.check(expected ? truth : ~truth);
-              }
-              const Call& call = commit(std::move(pending));
-              if (!is_tensor && !is_early && !is_replayed()) planner_->add_number_call(call, true);
-            });
 }
 
 int Scope::preserve(int tensor, Place place) {
@@ -428,22 +314,6 @@ void Scope::drop_needless_copies(std::vector<int>& outputs) {
     if (storage.value != value || (storage.is_input && wrote_input_)) continue;
     copy->callee = torch().tensor_type.attr("detach");
     slot = original;
-  }
-}
-
-// A late number's limit is checked when it gets its value, and any other before the run.
-void Scope::set_number_limits() {
-  std::unordered_map<int, NumberInput*> late;
-  for (NumberInput& input : capture_->plans.number_inputs) {
-    if (const Real* real = std::get_if<Real>(&input.symbol)) late[real->input] = &input;
-  }
-  for (const ops::RealLimit& limit : builder_.real_limits()) {
-    if (const auto found = late.find(limit.value.input); found != late.end()) {
-      found->second->largest = std::min(found->second->largest, limit.largest);
-    } else {
-      capture_->real_limits.push_back(limit);
-      capture_->is_fallible = true;
-    }
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <stdexcept>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -68,6 +69,8 @@ class Scope {
     Call* copy;
   };
 
+  static Call prepare(std::string_view name, const LibraryCall& request);
+  static Call call_method(const char* name, int tensor, Place place);
   bool is_replayed() const { return !planner_ || !capture_->plans.host_reason.empty(); }
   // Runs `record` as one op, which leaves no trace if it throws.
   template <typename Describe, typename Record>
@@ -111,5 +114,29 @@ class Scope {
   bool wrote_input_ = false;
   bool fallible_after_write_ = false;
 };
+
+template <typename Describe, typename Record>
+auto Scope::record_op(const Describe& subject, const Record& record) {
+  const auto give_up = [&](BreakKind kind, const std::string& reason) {
+    builder_.abandon_op();
+    return Break{kind, subject() + ": " + reason};
+  };
+  builder_.begin_op();
+  try {
+    return record();
+  } catch (const ops::Refusal& refusal) {
+    throw give_up(refusal.kind, refusal.reason);
+  } catch (const std::overflow_error&) {
+    throw give_up(BreakKind::OperationRaises, "a size does not fit in 64 bits");
+  } catch (const std::logic_error& error) {
+    throw give_up(BreakKind::EngineBug, error.what());
+  } catch (const ops::NeedsResults&) {
+    builder_.abandon_op();
+    throw Cut{};
+  } catch (...) {
+    builder_.abandon_op();
+    throw;
+  }
+}
 
 }  // namespace vkc::bridge
