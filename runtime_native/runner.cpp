@@ -1,9 +1,8 @@
 #include "runtime_native/runner.h"
 
 #include <algorithm>
-#include <cstring>
 
-#include "core/kernel/scalar.h"
+#include "core/device/staging.h"
 
 namespace vkc::vulkan {
 namespace {
@@ -31,37 +30,6 @@ constexpr Party kHost{Stage::eHost, {}, Use::eHostRead};
 void barrier(vk::CommandBuffer commands, const Party& from, const Party& to) {
   const vk::MemoryBarrier memory{.srcAccessMask = from.writes, .dstAccessMask = to.accesses};
   commands.pipelineBarrier(from.stages, to.stages, {}, memory, {}, {});
-}
-
-// Leaves alone the elements that kernels did not change: they may be another tensor's, which
-// another range or another thread has written meanwhile.
-template <size_t kBytes>
-void copy_changed(std::byte* to, const std::byte* now, const std::vector<std::byte>& before) {
-  for (size_t at = 0; at + kBytes <= before.size(); at += kBytes) {
-    if (std::memcmp(now + at, &before[at], kBytes) != 0) std::memcpy(to + at, now + at, kBytes);
-  }
-}
-
-void write_back(const HostRange& range, const std::byte* now,
-                const std::vector<std::byte>& before) {
-  auto* const to = static_cast<std::byte*>(range.data);
-  if (range.access == Access::Write) std::copy_n(now, range.bytes, to);
-  if (range.access != Access::Update) return;
-  switch (range.bytes % range.element_bytes == 0 ? range.element_bytes : 1) {
-    case 8: return copy_changed<8>(to, now, before);
-    case 4: return copy_changed<4>(to, now, before);
-    case 2: return copy_changed<2>(to, now, before);
-    default: return copy_changed<1>(to, now, before);
-  }
-}
-
-void pack_arguments(const Pipeline& pipeline, const Launch& launch, std::byte* to) {
-  for (size_t i = 0; i < launch.arguments.size(); ++i) {
-    ir::with_type(pipeline.parameters[i], [&]<class T>(T) {
-      const T value = ir::from_bits<T>(argument_bits(launch.arguments[i], pipeline.parameters[i]));
-      std::memcpy(to + pipeline.parameter_layout.offsets[i], &value, sizeof value);
-    });
-  }
 }
 
 }  // namespace
@@ -230,11 +198,11 @@ void Runner::record(const Launch& launch, std::span<const Memory> memories) {
   const uint32_t parameter_bytes = pipeline.parameter_layout.bytes;
   if (pipeline.parameter_layout.in_buffer()) {
     const Slice slice = host_scratch_.take(parameter_bytes);
-    pack_arguments(pipeline, launch, slice.mapped);
+    pack_arguments(launch, pipeline.parameter_layout, slice.mapped);
     descriptors_.push_back({slice.buffer, slice.offset, parameter_bytes});
   } else if (parameter_bytes != 0) {
     std::byte constants[ir::ParameterLayout::kPushConstantBytes] = {};
-    pack_arguments(pipeline, launch, constants);
+    pack_arguments(launch, pipeline.parameter_layout, constants);
     commands_.pushConstants(*pipeline.layout, vk::ShaderStageFlagBits::eCompute, 0, parameter_bytes,
                             constants);
   }

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "core/kernel/spirv.h"
+#include "core/kernel/wgsl.h"
 #include "core/passes/plan.h"
 #include "core/passes/simplify.h"
 #include "core/passes/submission.h"
@@ -58,7 +59,8 @@ class PlannedProgram final : public Program {
     for (const auto& [scheduled, compiled] : plan_.kernels) {
       if (!seen.insert(compiled).second) continue;
       modules.push_back({std::format("{}_{}", scheduled.code.name, modules.size()),
-                         ir::to_spirv(scheduled.code, device_->profile())});
+                         ir::to_spirv(scheduled.code, device_->profile()),
+                         ir::has_wgsl_form(scheduled.code) ? ir::to_wgsl(scheduled.code) : ""});
     }
     return modules;
   }

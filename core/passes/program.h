@@ -38,6 +38,7 @@ class PortMemory {
 struct KernelCode {
   std::string name;
   std::vector<uint32_t> spirv;
+  std::string wgsl;  // empty if the kernel uses a feature that WebGPU lacks
 };
 
 // A graph compiled for one device. Several threads may run it at once.
