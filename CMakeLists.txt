@@ -10,7 +10,12 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module)
+if(EMSCRIPTEN)
+  include(runtime_web/pyodide.cmake)
+else()
+  find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module)
+  set(native_folders runtime_native)
+endif()
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
@@ -27,11 +32,14 @@ function(vkc_library name)
   target_include_directories(${name} PUBLIC "${PROJECT_SOURCE_DIR}")
   target_compile_options(${name} PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
   target_link_libraries(${name} PUBLIC ${arg_UNPARSED_ARGUMENTS})
+  if(EMSCRIPTEN)
+    target_precompile_headers(${name} REUSE_FROM vkc_standard_headers)
+  endif()
 endfunction()
 
 # In dependency order: a folder links only to those before it.
 foreach(folder core/graph core/kernel core/device shaders core/passes core/ops core/autodiff core/report
-               core/trace runtime_native python/bridge python)
+               core/trace ${native_folders} runtime_web python/bridge python)
   add_subdirectory(${folder})
 endforeach()
 

@@ -8,7 +8,7 @@
 #include "core/device/cpu.h"
 #include "core/kernel/spirv.h"
 #include "runtime_native/disassemble.h"
-#include "runtime_native/vulkan.h"
+#include "tests/cpp/device/gpu.h"
 
 namespace vkc::testing {
 namespace {
@@ -20,8 +20,8 @@ const int validation_is_on = setenv("VKCOMPILE_VALIDATE", "1", /*overwrite=*/0);
 
 std::shared_ptr<Device> each_device() {
   const std::string kind = GENERATE("cpu", "", "minimal", "gpu,staging");
-  UNSCOPED_INFO("device: " << (kind == "cpu" ? "" : "vulkan ") << kind);
-  return kind == "cpu" ? open_cpu_device({}) : open_vulkan_device(DeviceOverrides::parse(kind));
+  UNSCOPED_INFO("device: " << (kind == "cpu" ? "" : "GPU ") << kind);
+  return kind == "cpu" ? open_cpu_device({}) : open_gpu(kind);
 }
 
 const DeviceKernel* checked_kernel(Device& device, ir::Builder& builder) {

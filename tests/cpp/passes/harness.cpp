@@ -9,7 +9,7 @@
 
 #include "core/device/cpu.h"
 #include "runtime_native/disassemble.h"
-#include "runtime_native/vulkan.h"
+#include "tests/cpp/device/gpu.h"
 
 namespace vkc::testing {
 namespace {
@@ -160,11 +160,10 @@ struct Run : PortMemory {
 }  // namespace
 
 std::shared_ptr<Device> each_target() {
-  const bool vulkan = GENERATE(false, true);
+  const bool gpu = GENERATE(false, true);
   const std::string overrides = GENERATE("", "gpu");
-  UNSCOPED_INFO("device: " << (vulkan ? "vulkan " : "cpu ") << overrides);
-  const DeviceOverrides parsed = DeviceOverrides::parse(overrides);
-  return vulkan ? open_vulkan_device(parsed) : open_cpu_device(parsed);
+  UNSCOPED_INFO("device: " << (gpu ? "GPU " : "cpu ") << overrides);
+  return gpu ? open_gpu(overrides) : open_cpu_device(DeviceOverrides::parse(overrides));
 }
 
 Shape row_major(const Shape& shape) {

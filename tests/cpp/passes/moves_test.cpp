@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/device/cpu.h"
+#include "core/kernel/builder.h"
 #include "core/passes/long_sums.h"
 #include "tests/cpp/passes/harness.h"
 
@@ -50,6 +51,7 @@ TEST_CASE("a sort of any length takes three pipelines", "[moves]") {
 TEST_CASE("a sort puts NaN last, keeps zeros in order and tells subnormals apart", "[moves]") {
   const auto device = each_target();
   for (const DType dtype : {F32, DType::F64}) {
+    if (!ir::supports(device->profile(), dtype)) continue;
     Harness h;
     const NodeId x = h.input(dtype, {45, 2});
     h.contents[h.port_of(x)] = [](int64_t i) {

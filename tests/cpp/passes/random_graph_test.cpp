@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "core/device/cpu.h"
-#include "runtime_native/vulkan.h"
+#include "tests/cpp/device/gpu.h"
 #include "tests/cpp/passes/harness.h"
 
 namespace vkc::testing {
@@ -337,11 +337,11 @@ TEST_CASE("random graphs match the reference on the CPU device", "[passes]") {
   check_random_graphs(open_cpu_device(DeviceOverrides::parse(overrides)), first_seed, 300);
 }
 
-TEST_CASE("random graphs match the reference on Vulkan", "[passes]") {
+TEST_CASE("random graphs match the reference on the GPU", "[passes]") {
   const auto [overrides, first_seed] = GENERATE(table<std::string, int>(
       {{"", 4'000'000}, {"gpu,staging", 5'000'000}, {"minimal", 6'000'000}, {"small", 9'000'000}}));
   INFO(overrides);
-  check_random_graphs(open_vulkan_device(DeviceOverrides::parse(overrides)), first_seed, 30);
+  check_random_graphs(open_gpu(overrides), first_seed, 30);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <cmath>
 
+#include "core/kernel/builder.h"
 #include "tests/cpp/passes/harness.h"
 
 namespace vkc::testing {
@@ -108,6 +109,7 @@ TEST_CASE("matmul is right for odd, skinny, deep and batched sizes", "[shaders]"
                                              {F32, 1, 3, 300'007, 2},
                                              {DType::F64, 3, 20, 18, 5},
                                              {DType::I64, 1, 9, 33, 40}}) {
+    if (!ir::supports(device->profile(), dtype)) continue;
     CAPTURE(m, k, n);
     Harness h;
     const NodeId a = h.input(dtype, {batch, m, k}, m * k > 1e6 ? Shape{1, 2, 1} : Shape{});

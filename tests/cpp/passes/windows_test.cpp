@@ -4,7 +4,7 @@
 
 #include "core/device/cpu.h"
 #include "core/passes/long_sums.h"
-#include "runtime_native/vulkan.h"
+#include "tests/cpp/device/gpu.h"
 #include "tests/cpp/passes/harness.h"
 
 namespace vkc::testing {
@@ -15,8 +15,7 @@ constexpr DType F32 = DType::F32;
 std::shared_ptr<Device> each_small_device() {
   const std::string kind = GENERATE("cpu", "small", "small,gpu,staging", "small,minimal");
   UNSCOPED_INFO("device: " << kind);
-  return kind == "cpu" ? open_cpu_device({.small = true})
-                       : open_vulkan_device(DeviceOverrides::parse(kind));
+  return kind == "cpu" ? open_cpu_device({.small = true}) : open_gpu(kind);
 }
 
 TEST_CASE("a table past the binding limit is looked up, multiplied and trained", "[windows]") {
