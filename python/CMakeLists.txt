@@ -1,5 +1,7 @@
+add_subdirectory(builtin)
+
 nanobind_add_module(_engine NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS module.cpp)
-target_link_libraries(_engine PRIVATE vkc_trace vkc_bridge vkc_device vkc_vulkan vkc_webgpu vkc_disassemble)
+target_link_libraries(_engine PRIVATE vkc_trace vkc_bridge vkc_builtin vkc_device vkc_vulkan vkc_webgpu vkc_disassemble)
 target_compile_definitions(_engine PRIVATE VKCOMPILE_VERSION="${PROJECT_VERSION}")
 install(TARGETS _engine LIBRARY DESTINATION vkcompile)
 

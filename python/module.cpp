@@ -20,6 +20,7 @@
 #include "core/trace/running_entry.h"
 #include "python/bridge/pytorch.h"
 #include "python/bridge/resident_module.h"
+#include "python/builtin/module.h"
 #include "runtime_native/disassemble.h"
 #include "runtime_native/vulkan.h"
 
@@ -222,6 +223,7 @@ NB_MODULE(_engine, module) {           // NOLINT(performance-unnecessary-value-p
   module.def("run_file", vkc::run_file);
   module.def("op_listing", [] { return vkc::ops::op_table().listing(); });
   vkc::bridge::define_resident(module, vkc::library);
+  vkc::builtin::define_module(module.def_submodule("builtin"));
   vkc::define_devices(module);
   vkc::define_reports(module);
   vkc::define_engine(module);

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "python/bridge/dlpack_types.h"
 #include "python/bridge/resident_tensor.h"
 
 namespace vkc::bridge {
@@ -34,14 +35,6 @@ nb::object plain_tensor(std::unique_ptr<Holder> holder, const DLTensor& layout) 
   return checked(static_cast<PyObject*>(tensor));
 }
 
-DLDataType to_dlpack(DType dtype) {
-  DLDataTypeCode code = is_floating(dtype) ? kDLFloat : kDLInt;
-  if (dtype == DType::Bool) code = kDLBool;
-  if (dtype == DType::U8) code = kDLUInt;
-  if (dtype == DType::BF16) code = kDLBfloat;
-  return {static_cast<uint8_t>(code), static_cast<uint8_t>(byte_size(dtype) * 8), 1};
-}
-
 size_t element_bytes(const DLTensor& layout) { return layout.dtype.bits * layout.dtype.lanes / 8; }
 
 // To a storage, overwriting a part of it is an update.
@@ -71,6 +64,13 @@ PyTypeObject* resident_type() {
     type = as_type(found.release().ptr());
   }
   return type;
+}
+
+bool is_resident(PyObject* tensor) {
+  // In the built-in torch, the memory alone decides.
+  if (resident_type() != as_type(torch().tensor_type.ptr()))
+    return Py_TYPE(tensor) == resident_type();
+  return PyObject_TypeCheck(tensor, resident_type()) && locate(tensor).storage != nullptr;
 }
 
 DLTensor layout_of(PyObject* tensor) {

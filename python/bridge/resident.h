@@ -14,7 +14,7 @@
 namespace vkc::bridge {
 
 PyTypeObject* resident_type();
-inline bool is_resident(PyObject* tensor) { return Py_TYPE(tensor) == resident_type(); }
+bool is_resident(PyObject* tensor);
 
 // Makes the device's copy current, notes a write, and gives where the first element is. Gives
 // nothing, with the host's copy current instead, if the tensor is empty, is another device's, or

@@ -1,31 +1,11 @@
 #include "python/bridge/torch_api.h"
 
-#include <dlpack/dlpack.h>
-
 #include <algorithm>
 #include <string>
 
+#include "python/bridge/dlpack_types.h"
+
 namespace vkc::bridge {
-namespace {
-
-std::optional<DType> from_dlpack(DLDataType type) {
-  if (type.lanes != 1) return std::nullopt;
-  switch (type.code * 256 + type.bits) {
-    case kDLFloat * 256 + 32: return DType::F32;
-    case kDLFloat * 256 + 64: return DType::F64;
-    case kDLFloat * 256 + 16: return DType::F16;
-    case kDLBfloat * 256 + 16: return DType::BF16;
-    case kDLInt * 256 + 64: return DType::I64;
-    case kDLInt * 256 + 32: return DType::I32;
-    case kDLInt * 256 + 16: return DType::I16;
-    case kDLInt * 256 + 8: return DType::I8;
-    case kDLUInt * 256 + 8: return DType::U8;
-    case kDLBool * 256 + 8: return DType::Bool;
-    default: return std::nullopt;
-  }
-}
-
-}  // namespace
 
 Torch::Torch()
     : module(nb::module_::import_("torch")),

@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from vkcompile import _builtin
 from vkcompile._config import config, set_stance
 from vkcompile._controls import (
     allow_in_graph,
@@ -16,13 +17,12 @@ from vkcompile._controls import (
     step_unsupported,
 )
 from vkcompile._engine import VERSION as __version__
-from vkcompile._errors import UncapturedHigherOrderOpError, Unsupported, require_torch
+from vkcompile._errors import UncapturedHigherOrderOpError, Unsupported
 from vkcompile._report import Report
 
 if TYPE_CHECKING:
     from vkcompile._compiled import compile, explain, report, reset
     from vkcompile._control_flow import cond, while_loop
-    from vkcompile._install import install
     from vkcompile._size_marks import mark_dynamic, mark_static, maybe_mark_dynamic
     from vkcompile._to_device import DeviceTensor, memory_stats, to_device
 
@@ -61,21 +61,37 @@ __all__ = [
 _LAZY = {
     "_compiled": ("compile", "explain", "report", "reset"),
     "_control_flow": ("cond", "while_loop"),
-    "_install": ("install",),
     "_size_marks": ("mark_dynamic", "mark_static", "maybe_mark_dynamic"),
     "_to_device": ("DeviceTensor", "memory_stats", "to_device"),
 }
 
 
-def __getattr__(name: str) -> Any:
-    if not any(name in names for names in _LAZY.values()):
-        raise AttributeError(f"module 'vkcompile' has no attribute {name!r}")
-    require_torch()
+def _load() -> None:
+    _builtin.choose(None)
     importlib.import_module("torch")
     importlib.import_module("vkcompile._known")
     for module, names in _LAZY.items():
         loaded = importlib.import_module(f"vkcompile.{module}")
         globals().update({each: getattr(loaded, each) for each in names})
+
+
+def install(*, torch: str | None = None) -> None:
+    """Makes `torch.compile`, `torch.compiler`, `torch._dynamo` and control flow mean vkcompile.
+
+    With no PyTorch installed, or with `torch="builtin"`, `import torch` gives the built-in subset.
+    `torch="real"` insists on PyTorch.
+    """
+    _builtin.choose(torch)
+    # The built-in torch has no other compiler to replace.
+    if not _builtin.is_active():
+        _load()
+        importlib.import_module("vkcompile._install").install()
+
+
+def __getattr__(name: str) -> Any:
+    if not any(name in names for names in _LAZY.values()):
+        raise AttributeError(f"module 'vkcompile' has no attribute {name!r}")
+    _load()
     return globals()[name]
 
 

@@ -7,6 +7,9 @@ VERSION: str
 BREAK_KINDS: dict[str, int]
 ABSENT: Any
 
+# The native part of the built-in torch; see python/builtin/module.cpp.
+builtin: Any
+
 class Device:
     @property
     def allocated_bytes(self) -> int: ...

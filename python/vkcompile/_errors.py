@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import importlib.util
 from typing import Any
 
 
@@ -46,10 +45,3 @@ def uncaptured(message: str, cause: str) -> Exception:
     error = _make(UncapturedHigherOrderOpError, message)
     error.__cause__ = unsupported(cause)
     return error
-
-
-def require_torch() -> None:
-    if importlib.util.find_spec("torch") is None:
-        raise ModuleNotFoundError(
-            "PyTorch is not installed, and vkcompile needs it: pip install torch", name="torch"
-        )

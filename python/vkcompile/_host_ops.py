@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from vkcompile import _builtin
+
 # These write to their arguments, or act on something else, without saying so in their schemas.
 _UNDECLARED_EFFECTS = ("batch_norm", "instance_norm", "fake_quant", "rrelu", "pin_memory")
 _PURE_PRIVATE_OPS = ("_foreach_", "_native_multi_head_attention", "_transformer_encoder_layer_fwd")
@@ -91,6 +93,8 @@ def predict(
     stand_ins: list[torch.Tensor],
 ) -> tuple[object, bool, bool]:
     """Run an op on meta tensors. Return its result, and whether it is in place and random."""
+    if _builtin.is_active():
+        raise RefusedError("unknown", "the built-in torch runs it outside graphs")
     purity = _purity(name)
     if kwargs.get("out") is not None or kwargs.get("requires_grad") or kwargs.get("pin_memory"):
         raise RefusedError("unknown", "it is called with out, requires_grad or pin_memory")

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from vkcompile import _builtin
 from vkcompile._engine import BREAK_KINDS
 from vkcompile._standins import (
     caches,
@@ -205,7 +206,6 @@ _TORCH_RULES: Rules = {
         ],
         pytorch.ask_on_each_run,
     ),
-    "nn/attention:sdpa_kernel": pytorch.choose_attention_kernels,
     "utils/checkpoint:checkpoint": custom_functions.checkpoint,
     "_compile:_disable_dynamo.<locals>.inner": markers.call_wrapped,
     **{f"_dynamo/decorators:{name}": markers.ignore_hint for name in _SIZE_MARKS},
@@ -218,6 +218,10 @@ _TORCH_RULES: Rules = {
     "overrides:handle_torch_function": "UnusualTensor",
     "serialization": "InputOutput",
 }
+if not _builtin.is_active():
+    from vkcompile._standins import attention
+
+    _TORCH_RULES["nn/attention:sdpa_kernel"] = attention.choose_attention_kernels
 _OWN_RULES: Rules = {
     "": "OpaqueCall",
     "_standins": None,
@@ -271,10 +275,12 @@ def _apply(rules: Rules, path: str, code: CodeType) -> str | Function | None:
 
 
 def origin_of(file: str) -> Origin:
+    if file.startswith(_TORCH):  # the built-in one lies inside this package
+        return Origin.LIBRARY
     if file.startswith(_PACKAGE):
         return Origin.ENGINE
     is_standard = file.startswith((_STANDARD, "<frozen ")) and "-packages" not in file
-    return Origin.LIBRARY if is_standard or file.startswith(_TORCH) else Origin.USER
+    return Origin.LIBRARY if is_standard else Origin.USER
 
 
 def classify(code: CodeType) -> tuple[int, Any]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NoReturn, TextIO
 
 import vkcompile
-from vkcompile import _backends, _engine, _entries, _errors, _program
+from vkcompile import _backends, _builtin, _engine, _entries, _program
 
 _DOC_PREFACE = """# Kinds of graph break
 
@@ -52,6 +52,9 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument(
             "--backend", choices=_backends.NAMES, help="override the program's choice"
         )
+        each.add_argument(
+            "--torch", choices=_builtin.CHOICES, help="by default, the real one if it is installed"
+        )
     explain.add_argument("--format", choices=("text", "json", "sarif"), default="text")
     explain.add_argument("-o", "--output", metavar="FILE", help="write the report here")
     explain.add_argument("--verbose", action="store_true", help="show the recent bytecode too")
@@ -82,7 +85,7 @@ def _prepare(options: argparse.Namespace) -> str:
     path = _program.locate(options.argv[0])
     _backends.override = options.backend
     try:
-        _errors.require_torch()
+        _builtin.choose(options.torch)
         if options.backend is not None:
             _backends.choose(options.backend)
     except (ModuleNotFoundError, RuntimeError) as error:
@@ -102,6 +105,7 @@ def _run_to_end(path: str, options: argparse.Namespace) -> None:
 
     def watch() -> None:
         vkcompile.install()
+        vkcompile._load()
         _engine.shared_engine().keep_history()
         _entries.compile_modules(options.entry)
 

@@ -117,10 +117,8 @@ def test_look_ups_do_not_import_torch(tmp_path, command, expected):
 
 def test_a_missing_torch_is_named(tmp_path):
     program = write(tmp_path, "import torch")
-    got = python(tmp_path, "-S", "-m", "vkcompile", "run", program)
+    got = python(tmp_path, "-S", "-m", "vkcompile", "run", "--torch", "real", program)
     assert got.returncode == 2 and "PyTorch is not installed" in got.stderr
-    got = python(tmp_path, "-S", "-c", "import vkcompile; vkcompile.compile")
-    assert "PyTorch is not installed" in got.stderr
 
 
 @pytest.mark.parametrize(

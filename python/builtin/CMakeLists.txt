@@ -1,0 +1,1 @@
+vkc_library(vkc_builtin vkc_bridge vkc_device)

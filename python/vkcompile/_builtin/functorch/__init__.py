@@ -1,0 +1,1 @@
+"""The older home of `cond` and `while_loop`."""

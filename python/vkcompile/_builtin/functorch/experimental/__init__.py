@@ -1,0 +1,1 @@
+"""See `control_flow`."""
