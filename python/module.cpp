@@ -23,6 +23,7 @@
 #include "python/builtin/module.h"
 #include "runtime_native/disassemble.h"
 #include "runtime_native/vulkan.h"
+#include "runtime_web/webgpu.h"
 
 namespace vkc {
 namespace {
@@ -85,7 +86,7 @@ PyObject* call_entry(PyObject* self, PyObject* args, PyObject* kwargs) {
   return nullptr;
 }
 
-// (listing, [(name, SPIR-V, assembly)]) for each graph of the report that is still cached.
+// (listing, [(name, SPIR-V, assembly, WGSL)]) for each graph of the report that is still cached.
 nb::list artifacts(Engine& engine) {
   nb::list graphs;
   const std::vector<std::shared_ptr<Segment>> segments = engine.all_segments();
@@ -96,7 +97,7 @@ nb::list artifacts(Engine& engine) {
     for (const KernelCode& kernel : (*found)->graph->kernels()) {
       const std::span<const std::byte> bytes = std::as_bytes(std::span(kernel.spirv));
       kernels.append(nb::make_tuple(kernel.name, nb::bytes(bytes.data(), bytes.size()),
-                                    disassemble(kernel.spirv)));
+                                    disassemble(kernel.spirv), kernel.wgsl));
     }
     graphs.append(nb::make_tuple((*found)->graph->listing(), kernels));
   }
@@ -136,6 +137,16 @@ void define_devices(nb::module_& module) {
   };
   module.def("open_vulkan", [backend] { return backend(open_vulkan_device()); });
   module.def("open_cpu", [backend] { return backend(open_cpu_device()); });
+  module.def("open_webgpu", [backend](nb::callable port) {
+    // Devices outlive the interpreter, so the port is never released.
+    return backend(open_webgpu_device([port = port.release()](auto request, bool wait) {
+      const nb::gil_scoped_acquire gil;
+      char* data = const_cast<char*>(reinterpret_cast<const char*>(request.data()));
+      const nb::bytes reply(
+          port(checked(PyMemoryView_FromMemory(data, std::ssize(request), PyBUF_READ)), wait));
+      return std::string(reply.c_str(), reply.size());
+    }));
+  });
   module.def("open_eager", [] { return Backend{nullptr, "eager PyTorch"}; });
   module.def("vulkan_devices", [] {
     nb::list devices;

@@ -206,7 +206,7 @@ Environment::Outcome Environment::change_nesting(int change) {
 Environment::Outcome Environment::call(const std::string& name, const LibraryCall& call,
                                        Symbols& symbols) {
   if (name == "Size") return {make_size(call)};
-  const auto* const setter =
+  const auto setter =
       std::ranges::find(setters, name, [](const auto& entry) { return entry.first; });
   const bool is_pure = std::ranges::count(pure_functions, name) != 0;
   const bool is_bookkeeping = name == "autocast_increment_nesting" ||

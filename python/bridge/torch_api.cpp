@@ -47,7 +47,7 @@ const Torch& torch() {
 
 std::optional<DType> to_dtype(nb::handle object) {
   const auto& dtypes = torch().dtypes;
-  const auto* found = std::ranges::find(dtypes, object.ptr(), &nb::object::ptr);
+  const auto found = std::ranges::find(dtypes, object.ptr(), &nb::object::ptr);
   if (found == dtypes.end()) return std::nullopt;
   return static_cast<DType>(found - dtypes.begin());
 }

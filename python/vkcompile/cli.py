@@ -177,10 +177,12 @@ def _write_artifacts(folder: Path) -> None:
     graphs = _engine.shared_engine().artifacts() if _has_loaded() else []
     for number, (listing, kernels) in enumerate(graphs):
         (folder / f"graph{number}.txt").write_text(listing, encoding="utf-8")
-        for index, (name, spirv, assembly) in enumerate(kernels):
+        for index, (name, spirv, assembly, wgsl) in enumerate(kernels):
             stem = f"graph{number}_kernel{index}_" + re.sub(r"\W+", "_", name)[:60]
             (folder / f"{stem}.spv").write_bytes(spirv)
-            (folder / f"{stem}.spvasm").write_text(assembly, encoding="utf-8")
+            for suffix, text in ("spvasm", assembly), ("wgsl", wgsl):
+                if text:
+                    (folder / f"{stem}.{suffix}").write_text(text, encoding="utf-8")
     total = sum(len(kernels) for _, kernels in graphs)
     print(
         f"vkcompile: wrote {len(graphs)} graph(s) and {total} kernel(s) to {folder}",
