@@ -12,6 +12,7 @@ using Use = vk::AccessFlagBits;
 constexpr auto kCompute = vk::PipelineBindPoint::eCompute;
 constexpr auto kStorage = vk::DescriptorType::eStorageBuffer;
 
+constexpr uint32_t kSetsInPool = 64;
 constexpr size_t kSharedScratchBytes = size_t{4} << 20;
 // Below this, a copy costs less than an import.
 constexpr size_t kSmallestImport = size_t{32} << 10;
@@ -96,7 +97,7 @@ void Runner::run(std::span<const Memory> memories, std::span<const Launch> launc
         places_[binding.memory] = place(memories[binding.memory]);
     }
   }
-  reserve_descriptors(launches);
+  for (auto& [count, sets] : descriptor_sets_) sets.used = 0;
 
   commands_.begin({.flags = vk::CommandBufferUsageFlagBits::eOneTimeSubmit});
   if (context_.staging) {
@@ -211,10 +212,7 @@ void Runner::record(const Launch& launch, std::span<const Memory> memories) {
 }
 
 void Runner::bind(const Pipeline& pipeline) {
-  const vk::DescriptorSet set =
-      context_.device.allocateDescriptorSets({.descriptorPool = *descriptor_pool_,
-                                              .descriptorSetCount = 1,
-                                              .pSetLayouts = &*pipeline.set_layout})[0];
+  const vk::DescriptorSet set = take_descriptor_set(pipeline);
   writes_.clear();
   for (uint32_t i = 0; i < descriptors_.size(); ++i) {
     writes_.push_back({.dstSet = set,
@@ -227,18 +225,22 @@ void Runner::bind(const Pipeline& pipeline) {
   commands_.bindDescriptorSets(kCompute, *pipeline.layout, 0, set, {});
 }
 
-void Runner::reserve_descriptors(std::span<const Launch> launches) {
-  const auto sets = static_cast<uint32_t>(launches.size());
-  uint32_t descriptors = sets;
-  for (const Launch& launch : launches) descriptors += launch.bindings.size();
-  if (sets <= pool_sets_ && descriptors <= pool_descriptors_) {
-    return context_.device.resetDescriptorPool(*descriptor_pool_);
+// Sets are kept between runs, since lavapipe maps memory for each new one.
+vk::DescriptorSet Runner::take_descriptor_set(const Pipeline& pipeline) {
+  const auto bindings = static_cast<uint32_t>(descriptors_.size());
+  DescriptorSets& sets = descriptor_sets_[bindings];
+  if (sets.used == sets.all.size()) {
+    if (sets.all.size() == sets.pools.size() * kSetsInPool) {
+      const vk::DescriptorPoolSize size{kStorage, bindings * kSetsInPool};
+      sets.pools.push_back(context_.device.createDescriptorPoolUnique(
+          {.maxSets = kSetsInPool, .poolSizeCount = 1, .pPoolSizes = &size}));
+    }
+    sets.all.push_back(
+        context_.device.allocateDescriptorSets({.descriptorPool = *sets.pools.back(),
+                                                .descriptorSetCount = 1,
+                                                .pSetLayouts = &*pipeline.set_layout})[0]);
   }
-  pool_sets_ = std::max(pool_sets_, sets);
-  pool_descriptors_ = std::max(pool_descriptors_, descriptors);
-  const vk::DescriptorPoolSize size{kStorage, pool_descriptors_};
-  descriptor_pool_ = context_.device.createDescriptorPoolUnique(
-      {.maxSets = pool_sets_, .poolSizeCount = 1, .pPoolSizes = &size});
+  return sets.all[sets.used++];
 }
 
 void Runner::submit_and_wait() {

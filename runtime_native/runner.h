@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -50,6 +51,11 @@ class Runner {
 
  private:
   // A host range that kernels see through a copy. The slices differ only with staging.
+  struct DescriptorSets {
+    std::vector<vk::UniqueDescriptorPool> pools;
+    std::vector<vk::DescriptorSet> all;
+    size_t used = 0;
+  };
   struct Copy {
     HostRange range;
     Slice host, device;
@@ -61,15 +67,15 @@ class Runner {
   void bind(const Pipeline& pipeline);
   void record_transfers(bool to_device);
   void transfer(const Slice& from, const Slice& to, size_t bytes);
-  void reserve_descriptors(std::span<const Launch> launches);
+  vk::DescriptorSet take_descriptor_set(const Pipeline& pipeline);
   void submit_and_wait();
 
   Context& context_;
   vk::UniqueCommandPool command_pool_;
   vk::CommandBuffer commands_;
   vk::UniqueFence fence_;
-  vk::UniqueDescriptorPool descriptor_pool_;
-  uint32_t pool_sets_ = 0, pool_descriptors_ = 0;
+  // By the number of bindings, which is all that tells one layout from another.
+  std::map<uint32_t, DescriptorSets> descriptor_sets_;
   Scratch host_scratch_, device_scratch_;
 
   // Of the run in progress.
