@@ -33,7 +33,7 @@ TABLE = {
         nn.Upsample(9, mode="linear"); nn.Upsample(scale_factor=0.5, mode="area")
         nn.RNN(6, 2, 2, "relu"); nn.LSTM(6, 2, 2, batch_first=True, bidirectional=True)
         nn.TransformerEncoderLayer(6, 2, 4, 0, "gelu", batch_first=True, norm_first=True)
-        nn.Fold((3, 3), (1, 2))
+        nn.Fold((3, 3), (1, 2)); nn.Conv2d(2, 1, (2, 3), padding="same", dilation=(1, 2))
     """,
     "x(2, 2, 4, 4)": """
         nn.Conv2d(2, 3, 3, padding=1); nn.Conv2d(2, 4, (1, 2), 1, (0, 1), 2, 2, False, "reflect")
@@ -75,6 +75,9 @@ TABLE = {
         nn.CrossEntropyLoss(); nn.CrossEntropyLoss(unit(4), ignore_index=3, label_smoothing=0.1)
         nn.NLLLoss(reduction="sum"); nn.MultiMarginLoss(2)
     """,
+    "x(3), data(3).double()": "nn.MSELoss(); nn.SmoothL1Loss()",
+    "x(3, 1), labels(4, 3)": "nn.MSELoss()",
+    "x(3, 4), labels(4, 3).byte()": "nn.CrossEntropyLoss()",
     "x(6), signs(6)": "nn.SoftMarginLoss(); nn.HingeEmbeddingLoss()",
     "x(6), x(6), signs(6)": "nn.MarginRankingLoss(0.2)",
     "x(3, 2), x(3, 2), signs(3)": "nn.CosineEmbeddingLoss()",

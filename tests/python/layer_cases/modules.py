@@ -166,10 +166,24 @@ def conversions(compile):
     )
 
 
+def low_precision(compile):
+    """Rounding differs, so each result is compared with the same module's in float32."""
+    found = []
+    for module in (nn.Sequential(nn.Linear(2, 2), nn.RMSNorm(2)), nn.GRU(2, 2), nn.LSTMCell(2, 2)):
+        compiled, input = compile(filled(module)), data(3, 2)
+        exact = compiled(input)[0]
+        with torch.autocast("cpu", torch.bfloat16):
+            mixed = compiled(input)[0]
+        module.bfloat16()
+        narrow = compiled(input.bfloat16())[0]
+        found += [(result.dtype, (result - exact).abs().max() < 0.05) for result in (mixed, narrow)]
+    return found
+
+
 CASES = {
     case.__name__: case
     for case in (
         *(members, containers, forward_hooks, backward_hooks),
-        *(state, state_hooks, copies, conversions),
+        *(state, state_hooks, copies, conversions, low_precision),
     )
 }

@@ -11,7 +11,7 @@ SPECIAL = [0.0, -0.0, math.inf, -math.inf, math.nan]
 OPTIONS = {
     "precision": [0, 1, 7],
     "threshold": [0, 10, 50],
-    "edgeitems": [1, 2, 4],
+    "edgeitems": [0, 1, 2, 4],
     "linewidth": [1, 30, 45, 120],
     "profile": ["short", "full"],
     "sci_mode": [True, False],

@@ -35,6 +35,7 @@ OneCycleLR(o, 3, None, 2, 7, anneal_strategy="linear", three_phase=True, cycle_m
 ReduceLROnPlateau(o, patience=1, cooldown=1, min_lr=0.02)
 SequentialLR(o, [LinearLR(o, 0.1, 1, 3), CosineAnnealingLR(o, 6), ExponentialLR(o, 0.5)], [3, 8])
 SequentialLR(o, [ConstantLR(o, 0.1, 2), CosineAnnealingWarmRestarts(o, 3)], [2])
+SequentialLR(o, [LinearLR(o, 0.1, 1, 0), CosineAnnealingLR(o, 10)], [0])
 ChainedScheduler([ConstantLR(o, 0.5, 3), StepLR(o, 2, 0.9)])"""
 
 
@@ -148,7 +149,7 @@ def loaders(compile):
         loading.DataLoader(records, 2, collate_fn=len),
         loading.DataLoader(table, 2, sampler=loading.WeightedRandomSampler([0, 0, 1], 3)),
     ]
-    return [(len(each), list(each)) for each in sized], list(loading.DataLoader(Stream(), 2))
+    return [(len(iter(each)), list(each)) for each in sized], list(loading.DataLoader(Stream(), 2))
 
 
 def shuffling(compile):

@@ -89,7 +89,7 @@ def _body(tensor: Tensor) -> str:
 
 def _notes(tensor: Tensor) -> list[str]:
     is_empty, notes = tensor.numel() == 0, []
-    if is_empty and tensor.dim() != 1:
+    if tensor.dim() != 1 if is_empty else PRINT_OPTS.edgeitems == 0:
         notes.append(f"size={tuple(tensor.shape)}")
     is_evident = not is_empty and tensor.dtype in (torch.int64, torch.bool)
     if tensor.dtype != torch.get_default_dtype() and not is_evident:

@@ -394,8 +394,7 @@ class ChainedScheduler(_Combination):
     def _begin(self) -> None:
         for each in self._schedulers:
             each.last_epoch = -1
-            each._begin()
-        self._last_lr = self._rates()
+        self.step()
 
     def step(self) -> None:  # type: ignore[override]
         for each in self._schedulers:
@@ -419,7 +418,7 @@ class SequentialLR(_Combination):
 
     def _begin(self) -> None:
         self.last_epoch += 1
-        self._restart(self._schedulers[0])
+        self._restart(self._schedulers[bisect.bisect_right(self._milestones, 0)])
 
     def _restart(self, scheduler: LRScheduler) -> None:
         self._set_rates(group["initial_lr"] for group in self.optimizer.param_groups)

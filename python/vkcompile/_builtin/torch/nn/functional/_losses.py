@@ -25,7 +25,11 @@ def _code(reduction: str, size_average: bool | None = None, reduce: bool | None 
     return _REDUCTIONS[reduction]
 
 
-def _broadcast(input: Tensor, target: Tensor) -> Any:
+def _matched(input: Tensor, target: Tensor) -> Any:
+    """Both, with one dtype and one shape."""
+    if input.dtype is not target.dtype:
+        dtype = torch.result_type(input, target)
+        input, target = input.to(dtype), target.to(dtype)
     if input.shape == target.shape:
         return input, target
     warnings.warn(
@@ -49,12 +53,15 @@ def _weighted(losses: Tensor, weight: Tensor, code: int, by_weights: bool = True
     return losses.sum() if code == _REDUCTIONS["sum"] else losses
 
 
-def _require_same_batch(input: Tensor, target: Tensor) -> None:
+def _labels(input: Tensor, target: Tensor) -> Tensor:
     if input.dim() > 1 and target.dim() > 0 and input.shape[0] != target.shape[0]:
         raise ValueError(
             f"Expected input batch_size ({input.shape[0]}) to match target batch_size"
             f" ({target.shape[0]})."
         )
+    if target.dtype not in (torch.int64, torch.uint8):
+        raise RuntimeError(f"class labels must be int64, not {target.dtype}: use target.long()")
+    return target.long()
 
 
 def mse_loss(
@@ -66,7 +73,7 @@ def mse_loss(
     weight: Tensor | None = None,
 ) -> Any:
     code = _code(reduction, size_average, reduce)
-    losses = _native.mse_loss(*_broadcast(input, target), code if weight is None else 0)
+    losses = _native.mse_loss(*_matched(input, target), code if weight is None else 0)
     return losses if weight is None else _weighted(losses, weight, code)
 
 
@@ -79,7 +86,7 @@ def l1_loss(
     weight: Tensor | None = None,
 ) -> Any:
     code = _code(reduction, size_average, reduce)
-    losses = _native.l1_loss(*_broadcast(input, target), code if weight is None else 0)
+    losses = _native.l1_loss(*_matched(input, target), code if weight is None else 0)
     return losses if weight is None else _weighted(losses, weight, code)
 
 
@@ -92,7 +99,7 @@ def smooth_l1_loss(
     beta: float = 1.0,
 ) -> Any:
     code = _code(reduction, size_average, reduce)
-    return _native.smooth_l1_loss(*_broadcast(input, target), code, beta)
+    return _native.smooth_l1_loss(*_matched(input, target), code, beta)
 
 
 def huber_loss(
@@ -103,7 +110,8 @@ def huber_loss(
     weight: Tensor | None = None,
 ) -> Any:
     code = _code(reduction)
-    losses = _native.huber_loss(*_broadcast(input, target), code if weight is None else 0, delta)
+    target = target if torch.is_autocast_enabled("cpu") else target.to(input.dtype)
+    losses = _native.huber_loss(*_matched(input, target), code if weight is None else 0, delta)
     return losses if weight is None else _weighted(losses, weight, code, by_weights=False)
 
 
@@ -117,7 +125,7 @@ def cross_entropy(
     reduction: str = "mean",
     label_smoothing: float = 0.0,
 ) -> Any:
-    _require_same_batch(input, target)
+    target = target if target.shape == input.shape else _labels(input, target)
     code = _code(reduction, size_average, reduce)
     return _native.cross_entropy_loss(input, target, weight, code, ignore_index, label_smoothing)
 
@@ -131,9 +139,8 @@ def nll_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Any:
-    _require_same_batch(input, target)
     code = _code(reduction, size_average, reduce)
-    return _native.nll_loss_nd(input, target, weight, code, ignore_index)
+    return _native.nll_loss_nd(input, _labels(input, target), weight, code, ignore_index)
 
 
 def binary_cross_entropy(

@@ -59,7 +59,10 @@ def layer_norm(
 def rms_norm(
     input: Tensor, normalized_shape: Any, weight: Tensor | None = None, eps: float | None = None
 ) -> Tensor:
-    return torch.rms_norm(input, normalized_shape, weight, eps)
+    if weight is None or weight.dtype is input.dtype:
+        return torch.rms_norm(input, normalized_shape, weight, eps)
+    wide = torch.promote_types(torch.promote_types(input.dtype, weight.dtype), torch.float32)
+    return torch.rms_norm(input.to(wide), normalized_shape, weight.to(wide), eps).to(input.dtype)
 
 
 def group_norm(
@@ -69,6 +72,7 @@ def group_norm(
     bias: Tensor | None = None,
     eps: float = 1e-5,
 ) -> Tensor:
+    _require_spread(input, input.numel() // num_groups, "group")
     return torch.group_norm(input, num_groups, weight, bias, eps)
 
 

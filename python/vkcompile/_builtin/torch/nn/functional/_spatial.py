@@ -14,7 +14,7 @@ pixel_shuffle, pixel_unshuffle = torch.pixel_shuffle, torch.pixel_unshuffle
 channel_shuffle = torch.channel_shuffle
 
 
-def _each_axis(value: Any, rank: int) -> list[Any]:
+def each_axis(value: Any, rank: int) -> list[Any]:
     return list(value) if isinstance(value, (tuple, list)) else [value] * rank
 
 
@@ -36,7 +36,7 @@ def _max_pool(plain: Any, with_indices: Any) -> Any:
 
 def _adapted_sizes(input: Tensor, output_size: Any, rank: int) -> list[int]:
     """None keeps the input's size."""
-    sizes = _each_axis(output_size, rank)
+    sizes = each_axis(output_size, rank)
     return [input.shape[i - len(sizes)] if size is None else size for i, size in enumerate(sizes)]
 
 
@@ -75,7 +75,7 @@ def pad(
 def unfold(
     input: Tensor, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1
 ) -> Any:
-    window = [_each_axis(each, 2) for each in (kernel_size, dilation, padding, stride)]
+    window = [each_axis(each, 2) for each in (kernel_size, dilation, padding, stride)]
     return _native.im2col(input, *window)
 
 
@@ -87,7 +87,7 @@ def fold(
     padding: Any = 0,
     stride: Any = 1,
 ) -> Any:
-    window = [_each_axis(each, 2) for each in (output_size, kernel_size, dilation, padding, stride)]
+    window = [each_axis(each, 2) for each in (output_size, kernel_size, dilation, padding, stride)]
     return _native.col2im(input, *window)
 
 
@@ -111,7 +111,7 @@ def interpolate(
     rank = input.dim() - 2
     if (size is None) == (scale_factor is None):
         raise ValueError("interpolate() needs exactly one of size and scale_factor")
-    given = _each_axis(scale_factor if size is None else size, rank)
+    given = each_axis(scale_factor if size is None else size, rank)
     if len(given) != rank:
         raise ValueError(f"the input has {rank} spatial dimensions, but got {given}")
     if mode in _UNFILTERED and align_corners is not None:

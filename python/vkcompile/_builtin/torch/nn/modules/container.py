@@ -243,6 +243,12 @@ class ParameterDict(_Dictionary):
         del self._keys[key]
         delattr(self, key)
 
+    def copy(self) -> "ParameterDict":
+        return ParameterDict(self.items())
+
+    def __or__(self, other: "ParameterDict") -> "ParameterDict":
+        return ParameterDict([*self.items(), *other.items()])
+
     def get(self, key: str, default: Any = None) -> Any:
         return self[key] if key in self else default
 

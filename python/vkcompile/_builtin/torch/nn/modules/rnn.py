@@ -54,6 +54,19 @@ class _Recurrent(Module):
         zeros = input.new_zeros(shape)
         return (zeros, zeros) if self.mode == "LSTM" else zeros
 
+    def _run(self, suffix: str, input: Tensor, hx: Any, weights: list[Any], *options: Any) -> Any:
+        """The ops take neither half precision nor autocast, so those cases run in float32."""
+        op, dtype = getattr(torch, self.mode.lower() + suffix), weights[0].dtype
+        is_narrow = dtype.itemsize < 4 and input.dtype is dtype
+        if not is_narrow and not torch.is_autocast_enabled("cpu"):
+            return op(input, hx, *(weights if suffix else [weights]), *options)
+        wide = torch.promote_types(dtype, torch.float32)
+        hx = self._each_state(lambda state: state.to(wide), hx)
+        weights = [None if weight is None else weight.to(wide) for weight in weights]
+        with torch.autocast("cpu", enabled=False):
+            result = self._run(suffix, input.to(wide), hx, weights, *options)
+        return tuple(x.to(dtype) for x in result) if type(result) is tuple else result.to(dtype)
+
     def _is_batched(self, input: Tensor, rank: int) -> bool:
         if input.dim() not in (rank - 1, rank):
             raise ValueError(f"expected {rank - 1}D or {rank}D input (got {input.dim()}D input)")
@@ -92,18 +105,23 @@ class RNNBase(_Recurrent):
                 )
         self.reset_parameters()
 
+    @property
+    def all_weights(self) -> list[list[Tensor]]:
+        return [[getattr(self, name) for name in names] for names in self._weight_names]
+
     def flatten_parameters(self) -> None:
         """Only cuDNN wants the weights in one buffer."""
 
     def _sweep(self, index: int, sequence: Tensor, first: Any) -> tuple[Tensor, list[Tensor]]:
         """One layer in one direction. The op unrolls its steps, so it gets a few at a time."""
-        run, outputs = getattr(torch, self.mode.lower()), []
-        weights = [getattr(self, name) for name in self._weight_names[index]]
+        weights, outputs = [getattr(self, name) for name in self._weight_names[index]], []
         states = [each[index : index + 1] for each in first]
         is_reversed = self.bidirectional and index % 2
         for part in (sequence.flip(0) if is_reversed else sequence).split(_STEPS_PER_OP):
             hx = states if self.mode == "LSTM" else states[0]
-            output, *states = run(part, hx, weights, self.bias, 1, 0.0, False, False, False)
+            output, *states = self._run(
+                "", part, hx, weights, self.bias, 1, 0.0, False, False, False
+            )
             outputs.append(output)
         return torch.cat(outputs).flip(0) if is_reversed else torch.cat(outputs), states
 
@@ -173,8 +191,8 @@ class RNNCellBase(_Recurrent):
         is_batched = self._is_batched(input, 2)
         input = input if is_batched else input.unsqueeze(0)
         state = self._first_state(input, hx, (input.shape[0], self.hidden_size), is_batched)
-        weights = self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh
-        state = getattr(torch, f"{self.mode.lower()}_cell")(input, state, *weights)
+        weights = [self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh]
+        state = self._run("_cell", input, state, weights)
         return state if is_batched else self._each_state(lambda each: each.squeeze(0), state)
 
     def extra_repr(self) -> str:

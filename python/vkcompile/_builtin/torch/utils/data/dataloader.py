@@ -121,9 +121,23 @@ class DataLoader[T]:
         return self.collate_fn([dataset[index] for index in indices])
 
     def __iter__(self) -> Iterator[Any]:
+        return _Epoch(self)
+
+    def _batches(self) -> Iterator[Any]:
         dataset, batches = self.dataset, self.batch_sampler
         if isinstance(dataset, IterableDataset):
             return map(self.collate_fn, dataset if batches is None else batches)
         if batches is None:
             return (self.collate_fn(dataset[index]) for index in self.sampler)
         return (self._batch(dataset, indices) for indices in batches)
+
+
+class _Epoch(Iterator[Any]):
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        self._loader, self._batches = loader, loader._batches()
+
+    def __next__(self) -> Any:
+        return next(self._batches)
+
+    def __len__(self) -> int:
+        return len(self._loader)
