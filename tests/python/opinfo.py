@@ -111,7 +111,9 @@ def strided(op, dtype):
             shuffled = shuffled.repeat_interleave(2, -1)[..., ::2]
         return shuffled.permute([order.index(axis) for axis in range(x.dim())])
 
-    return (map_tensors(scramble, case) for case in samples(op, dtype))
+    # This kernel of PyTorch's trusts its caller, and reads stray memory for other layouts.
+    cases = samples(op, dtype) if "flash_attention" not in op.name else ()
+    return (map_tensors(scramble, case) for case in cases)
 
 
 def in_place(op, dtype, requires_grad=False):
@@ -230,9 +232,13 @@ def observe(function, case):
     memo = {}
     case = map_tensors(lambda x: copy.deepcopy(x, memo), case)
     inputs = tensors_of([case.args, case.kwargs])
+    was_empty = [x for x in inputs if x.numel() == 0]
     torch.manual_seed(0)
     with torch.autocast("cpu", enabled=case.autocast):
         result = attempt(lambda: function(*case.args, **case.kwargs))
+    if isinstance(result, str):
+        for x in was_empty:
+            x.detach().zero_()  # an `out` that was resized before the error holds stray memory
     return result, inputs, attempt(lambda: case.then(result, inputs))
 
 

@@ -140,8 +140,9 @@ Arg kronecker(Builder& b, Args a) {
     within.insert(within.end(), {1, inner[axis]});
     sizes.push_back(outer[axis] * inner[axis]);
   }
+  // These have the strides of views, but eager's backward does not notice changes to their bases.
   const auto spread = [&](const Tensor& x, const Shape& shape) {
-    return Eager(b, b.result(b.read(x).reshape(shape), x.dtype));
+    return Eager(b, b.result(b.read(x).reshape(shape), x.dtype, view_strides(x, shape).value()));
   };
   return (spread(a[0], blocks) * spread(a[1], within)).op("view", sizes);
 }
