@@ -28,8 +28,8 @@ CORNERS = [0.0, 0.0, 1.0, 1.0, -1.0, 0.5, -0.5, 2.0, 3.0, -3.0, 6.0]
 EXTREMES = [0.0, -0.0, 1.0, -2.0, 200.0, -200.0, math.inf, -math.inf, math.nan]
 # PyTorch leaves open how these order equal elements. With each is the position of its `dim`.
 ANY_OF_TIES = {"topk": 2, "sort": 1, "argsort": 1, "msort": 1}
-# Eager's own kernels for these disagree on when an infinity or NaN in the input gives NaN.
-UNSETTLED = ("*_mean*", "*conv_transpose*", "*attention*", "*grid_sample")
+# In these, the order of the arithmetic decides whether an infinity in the input gives NaN.
+UNSETTLED = ("*_mean*", "*conv_transpose*", "*attention*", "*grid_sample*", "*group_norm")
 
 
 def _call(function, *args, **kwargs):
@@ -192,7 +192,12 @@ def saved(op, dtype):
     def after_changing(position):
         def then(result, inputs):
             everything = [*inputs, *tensors_of(result)]
-            everything[position % len(everything)].detach().zero_()
+            changed = everything[position % len(everything)].detach()
+            # PyTorch's backward kernels trust indices and lengths, so those keep their values.
+            if changed.is_floating_point():
+                changed.zero_()
+            else:
+                torch.autograd.graph.increment_version(changed)
             outcome = attempt(lambda: backward(result, inputs))
             return "refused" if isinstance(outcome, str) and "inplace" in outcome else outcome
 

@@ -40,7 +40,8 @@ Arg summarize(Builder& b, Value losses, Operands layout, const Arg& reduction) {
 
 Value huber(Value error, double width) {
   const Value size = abs(error);
-  return with_slope(where(size < width, error * error * 0.5, (size - 0.5 * width) * width), error, clip(error, -width, width));
+  return with_slope(where(size < width, error * error * 0.5, (size - 0.5 * width) * width), error,
+                    clip(error, -width, width));
 }
 
 Value weighted(Builder& b, Value losses, const Arg& weight, DType dtype) {
@@ -66,7 +67,8 @@ Arg binary_cross_entropy_with_logits(Builder& b, Args a) {
   const DType dtype = a[0].tensor().dtype;
   require(equal_sizes(x.shape(), target.shape()), "the target has another shape");
   Value surprise = -log_sigmoid(x);
-  if (a[3].given()) surprise = surprise * (weighted(b, target, a[3], dtype) - target + 1);
+  const Value ones = x.constant(true).broadcast_to(x.shape());
+  if (a[3].given()) surprise = surprise * ((weighted(b, ones, a[3], dtype) - 1) * target + 1);
   return summarize(b, weighted(b, (1 - target) * x + surprise, a[2], dtype), {a[1]}, a[4]);
 }
 

@@ -106,8 +106,9 @@ Arg all_distances(Builder& b, Args a) {
     return b.result(with_slope(root, squares, where(equal(root, 0), 0, 0.5 / root)), left.dtype);
   }
   cover_only(order < infinity || !needs_gradient(b, a), "its gradient has no kernel");
-  const Value gaps = b.read_floating(Eager(b, left).op("unsqueeze", -2).tensor()) -
-                     b.read_floating(Eager(b, right).op("unsqueeze", -3).tensor());
+  Value gaps = b.read_floating(Eager(b, left).op("unsqueeze", -2).tensor()) -
+               b.read_floating(Eager(b, right).op("unsqueeze", -3).tensor());
+  if (order == infinity) gaps = where(is_nan(gaps), 0, gaps);
   const std::vector<int> last{gaps.rank() - 1};
   return b.result(vector_norm(gaps, order, last).reshape(without_axes(gaps.shape(), last)),
                   left.dtype);

@@ -90,6 +90,14 @@ Eager doubled_areas(Builder& b, Args a) {
   return (left + right) * (end - start);
 }
 
+Arg total_area(Builder& b, Args a) {
+  const Eager areas = doubled_areas(b, a);
+  if (a[1].is_tensor()) return areas.op("sum", a[2]) / 2.0;
+  const Eager y(b, a[0]);
+  const Eager ends = y.op("select", a[2], 0) + y.op("select", a[2], -1);
+  return (y.op("sum", a[2]) - ends * 0.5) * Real{b.specialize(a[1])};
+}
+
 }  // namespace
 
 void add_scans(OpTable& table) {
@@ -101,8 +109,7 @@ void add_scans(OpTable& table) {
             Out, differences);
   for (const std::string parameters :
        {"(Tensor y, Tensor x, *, int dim=-1)", "(Tensor y, *, float dx=1, int dim=-1)"}) {
-    table.add("trapezoid|trapz" + parameters,
-              [](Builder& b, Args a) { return doubled_areas(b, a).op("sum", a[2]) / 2.0; });
+    table.add("trapezoid|trapz" + parameters, total_area);
     table.add("cumulative_trapezoid" + parameters,
               [](Builder& b, Args a) { return doubled_areas(b, a).op("cumsum", a[2]) / 2.0; });
   }
