@@ -53,7 +53,8 @@ void write_back(Builder& builder, Args args, const Tensor& result) {
   require(equal_sizes(result.sizes, target.sizes), "the result does not have the target's shape");
   require(can_cast(result.dtype, target.dtype), "the result cannot be cast to the target's dtype");
   write_to(builder, target, result, {args.begin() + 1, args.end()});
-  if (std::ranges::count(builder.effects().saves, result.storage, &std::pair<int, NodeId>::first) != 0)
+  if (std::ranges::count(builder.effects().saves, result.storage, &std::pair<int, NodeId>::first) !=
+      0)
     builder.save_for_backward(target);
 }
 

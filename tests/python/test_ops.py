@@ -98,6 +98,8 @@ F.batch_norm(img, chan, spread, training=True, momentum=0.3)
 
 LOSSES = """
 F.mse_loss(x, y), F.l1_loss(x, y, reduction="sum"), F.smooth_l1_loss(x, y, reduction="none")
+F.binary_cross_entropy_with_logits(row, pos[0], pos_weight=odd[1:7], reduction="none")
+F.cross_entropy(x, labels, row.abs(), label_smoothing=0.1), F.cross_entropy(x, y.softmax(1))
 F.cross_entropy(x, labels), F.cross_entropy(x, labels, row.abs(), ignore_index=2)
 F.nll_loss(x, labels, reduction="none"), F.binary_cross_entropy_with_logits(x, y.sigmoid())
 """
@@ -177,6 +179,7 @@ odd.cummax(0), i.cummin(1), x.diff(2), mask.diff(dim=0), torch.trapezoid(x, row)
 xt.sort(0), i.sort(descending=True), odd.argsort(), gaps.topk(2), x.topk(1, 0, largest=False)
 x.median(), i.median(1), odd.median(0), odd.nanmedian(), torch.bucketize(x, row.sort().values)
 torch.isin(i, idx), torch.isin(i, i32.repeat(2, 1), invert=True), torch.isin(odd, odd.repeat(5))
+torch.trapezoid(odd[:6], dx=2), torch.cdist(odd.view(4, 2), odd.view(4, 2), inf)
 torch.histc(i.float(), 7, -7, 7), torch.histc(odd, 4, -3, 1)
 """
 
@@ -265,6 +268,7 @@ torch.linalg.inv(x[:, :4] * 0)
 x.scatter_(1, y.argsort(), x)
 torch.cat([x, none], out=x)
 torch.relu(x, out=y)
+torch.kron(xt, y)
 torch._foreach_add_([x, i], 0.5)
 torch._foreach_add([x, y], [x])
 x.masked_scatter(mask | True, row)

@@ -81,8 +81,11 @@ Arg attention(Builder& b, Args a) {
   const bool differentiated = needs_gradient(b, a);
   const bool matters = differentiated || !is_contiguous(query.sizes, query.strides);
   if (drops || !matters || !eager_fuses_attention(b, a)) {
-    const bool uses_values_as_they_are = v.dtype() == query.dtype && identical(without_axes(a[2].tensor().sizes, {last - 1}), without_axes(value.shape(), {last - 1}));
-    if (uses_values_as_they_are) keep_contiguous_for(b, {Arg::Kind::Tuple, {a[0], a[1], a[3]}}, {a[2]});
+    const bool uses_values_as_they_are =
+        v.dtype() == query.dtype && identical(without_axes(a[2].tensor().sizes, {last - 1}),
+                                              without_axes(value.shape(), {last - 1}));
+    if (uses_values_as_they_are)
+      keep_contiguous_for(b, {Arg::Kind::Tuple, {a[0], a[1], a[3]}}, {a[2]});
     return b.result(value, query.dtype);
   }
   const Tensor& result = b.result(value, query.dtype, copy_strides(query));
@@ -96,24 +99,36 @@ Arg multi_head_attention(Builder& b, Args a) {
   const Tensor& query = a[0];
   const Sym width = a[3].integer;
   const Sym heads = a[4].integer;
-  require(query.rank() == 3 && query.sizes[2] == width && heads > 0 && floor_mod(width, heads) == 0 &&
-          equal_sizes(a[5].tensor().sizes, {width * 3, width}) && equal_sizes(a[6].tensor().sizes, {width * 3}),
+  require(query.rank() == 3 && query.sizes[2] == width && heads > 0 &&
+              floor_mod(width, heads) == 0 &&
+              equal_sizes(a[5].tensor().sizes, {width * 3, width}) &&
+              equal_sizes(a[6].tensor().sizes, {width * 3}),
           "the query or the weights do not fit the heads");
-  cover_only(!is_empty(query.sizes) && !b.modes().autocast_type(), "its query is empty, or autocast is on");
+  cover_only(!is_empty(query.sizes) && !b.modes().autocast_type(),
+             "its query is empty, or autocast is on");
   const Shape by_head{query.sizes[0], query.sizes[1], heads, floor_div(width, heads)};
   const auto project = [&](int which) {
-    require(equal_sizes(a[which].tensor().sizes, query.sizes), "query, key and value differ in shape");
-    const auto third = [&](const Arg& all) { return Eager(b, all).op("narrow", 0, width * which, width); };
-    return b.read_floating(Eager(b, a[which]).op("linear", third(a[5]), third(a[6])).tensor()).reshape(by_head).permute({0, 2, 1, 3});
+    require(equal_sizes(a[which].tensor().sizes, query.sizes),
+            "query, key and value differ in shape");
+    const auto third = [&](const Arg& all) {
+      return Eager(b, all).op("narrow", 0, width * which, width);
+    };
+    return b.read_floating(Eager(b, a[which]).op("linear", third(a[5]), third(a[6])).tensor())
+        .reshape(by_head)
+        .permute({0, 2, 1, 3});
   };
   const Value q = project(0);
   Value scores = matmul(q, project(1).transpose_last()) * rsqrt(q.constant(by_head[3]));
   if (a[9].given()) {
     const Tensor& mask = a[9];
     const bool hides_padding = a[12].given() && a[12].integer == 1;
-    cover_only(a[12].given() && equal_sizes(mask.sizes, hides_padding ? Shape{by_head[0], by_head[1]} : scores.shape()), "its mask has an unusual shape");
+    cover_only(
+        a[12].given() &&
+            equal_sizes(mask.sizes, hides_padding ? Shape{by_head[0], by_head[1]} : scores.shape()),
+        "its mask has an unusual shape");
     const Value hidden = b.operand(mask, DType::Bool);
-    scores = where(hides_padding ? hidden.reshape({by_head[0], 1, 1, by_head[1]}) : hidden, -infinity, scores);
+    scores = where(hides_padding ? hidden.reshape({by_head[0], 1, 1, by_head[1]}) : hidden,
+                   -infinity, scores);
   }
   const Value weights = softmax(scores, {3});
   const Value mixed = matmul(weights, project(2)).permute({0, 2, 1, 3}).reshape(query.sizes);
@@ -126,13 +141,18 @@ Arg multi_head_attention(Builder& b, Args a) {
 // What nn.TransformerEncoderLayer calls for inference.
 Arg encoder_layer(Builder& b, Args a) {
   const auto attend = [&](const Eager& x) {
-    return x.op("_native_multi_head_attention", x, x, a[1], a[2], a[3], a[4], a[5], a[6], a[18], false, true, a[19])[0];
+    return x.op("_native_multi_head_attention", x, x, a[1], a[2], a[3], a[4], a[5], a[6], a[18],
+                false, true, a[19])[0];
   };
   const auto feed_forward = [&](const Eager& x) {
-    return x.op("linear", a[14], a[15]).op(a[7].flag() ? "gelu" : "relu").op("linear", a[16], a[17]);
+    return x.op("linear", a[14], a[15])
+        .op(a[7].flag() ? "gelu" : "relu")
+        .op("linear", a[16], a[17]);
   };
   const auto residual = [&](const Eager& x, const auto& block, size_t weight) {
-    const auto norm = [&](const Eager& y) { return y.op("layer_norm", Shape{a[1].integer}, a[weight], a[weight + 1], a[9]); };
+    const auto norm = [&](const Eager& y) {
+      return y.op("layer_norm", Shape{a[1].integer}, a[weight], a[weight + 1], a[9]);
+    };
     return a[8].flag() ? block(norm(x)) + x : norm(block(x) + x);
   };
   return residual(residual({b, a[0]}, attend, 10), feed_forward, 12);
@@ -146,13 +166,19 @@ void add_attention(OpTable& table) {
       "Tensor? attn_mask=None, float dropout_p=0.0, bool is_causal=False, *, "
       "float? scale=None, bool enable_gqa=False)",
       AutocastLower, attention);
-  const std::string projections = "int embed_dim, int num_heads, Tensor qkv_weight, Tensor qkv_bias, Tensor proj_weight, Tensor proj_bias, ";
+  const std::string projections =
+      "int embed_dim, int num_heads, Tensor qkv_weight, Tensor qkv_bias, Tensor proj_weight, "
+      "Tensor proj_bias, ";
   table.add("_native_multi_head_attention(Tensor query, Tensor key, Tensor value, " + projections +
-            "Tensor? mask=None, bool need_weights=True, bool average_attn_weights=True, int? mask_type=None)", HostGradient, multi_head_attention);
-  table.add("_transformer_encoder_layer_fwd(Tensor src, " + projections +
-            "bool use_gelu, bool norm_first, float eps, Tensor norm_weight_1, Tensor norm_bias_1, "
-            "Tensor norm_weight_2, Tensor norm_bias_2, Tensor ffn_weight_1, Tensor ffn_bias_1, "
-            "Tensor ffn_weight_2, Tensor ffn_bias_2, Tensor? mask=None, int? mask_type=None)", HostGradient, encoder_layer);
+                "Tensor? mask=None, bool need_weights=True, bool average_attn_weights=True, int? "
+                "mask_type=None)",
+            HostGradient, multi_head_attention);
+  table.add(
+      "_transformer_encoder_layer_fwd(Tensor src, " + projections +
+          "bool use_gelu, bool norm_first, float eps, Tensor norm_weight_1, Tensor norm_bias_1, "
+          "Tensor norm_weight_2, Tensor norm_bias_2, Tensor ffn_weight_1, Tensor ffn_bias_1, "
+          "Tensor ffn_weight_2, Tensor ffn_bias_2, Tensor? mask=None, int? mask_type=None)",
+      HostGradient, encoder_layer);
 }
 
 }  // namespace vkc::ops

@@ -128,12 +128,13 @@ void add_creation(OpTable& table) {
   table.add("arange(float start, float end, float step=1" + options(),
             [](Builder& b, Args a) { return arange(b, a[0], a[1], a[2], a[3]); });
   table.add("linspace(float start, float end, int steps" + options(), linspace);
-  table.add("logspace(float start, float end, int steps, float base=10.0" + options(), [](Builder& b, Args a) -> Arg {
-    const DType dtype = default_or(b, a[4]);
-    cover_only(is_floating(dtype), "it has no kernel for integers");
-    const Value exponents = b.read(linspace(b, {a[0], a[1], a[2], DType::F64}));
-    return b.result(binary(BinaryOp::Pow, b.scalar(a[3], DType::F64), exponents), dtype);
-  });
+  table.add("logspace(float start, float end, int steps, float base=10.0" + options(),
+            [](Builder& b, Args a) -> Arg {
+              const DType dtype = default_or(b, a[4]);
+              cover_only(is_floating(dtype), "it has no kernel for integers");
+              const Value exponents = b.read(linspace(b, {a[0], a[1], a[2], DType::F64}));
+              return b.result(binary(BinaryOp::Pow, b.scalar(a[3], DType::F64), exponents), dtype);
+            });
   table.add("eye(int n" + options(),
             [](Builder& b, Args a) { return eye(b, a[0].integer, a[0].integer, a[1]); });
   table.add("eye(int n, int m" + options(),

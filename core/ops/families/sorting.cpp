@@ -115,7 +115,8 @@ Arg histogram(Builder& b, Args a) {
   const double low = b.specialize(a[2]);
   const double high = b.specialize(a[3]);
   require(bins > 0, "there are no bins");
-  cover_only(low < high && high - low < infinity && byte_size(input.dtype) > 2, "it has no kernel for bounds from the data, or for narrow dtypes");
+  cover_only(low < high && high - low < infinity && byte_size(input.dtype) > 2,
+             "it has no kernel for bounds from the data, or for narrow dtypes");
   const Value x = b.read_floating(input);
   const Value span = x.constant(Real{high}) - low;
   const Value scaled = (x - low) * x.constant(bins);
@@ -123,7 +124,8 @@ Arg histogram(Builder& b, Args a) {
   const Value edge = (scaled / span).unary(UnaryOp::RoundEven);
   const Value bin = minimum(where(scaled < edge * span, edge - 1, edge), x.constant(bins - 1));
   const Value place = where((x >= low) & (x <= high), bin, -1).cast(DType::I64);
-  return b.result(x.constant(false).broadcast_to({bins}).scatter_add({place}, x.constant(true)), input.dtype);
+  return b.result(x.constant(false).broadcast_to({bins}).scatter_add({place}, x.constant(true)),
+                  input.dtype);
 }
 
 Arg is_in(Builder& b, Args a) {
@@ -181,7 +183,8 @@ void add_sorting(OpTable& table) {
         return search(b, a[1], a[0], a[2], a[3].flag());
       });
   table.add("histc(Tensor input, int bins=100, float min=0, float max=0)", Out | NoGrad, histogram);
-  table.add("isin(Operand elements, Operand test_elements, *, bool assume_unique=False, bool "
+  table.add(
+      "isin(Operand elements, Operand test_elements, *, bool assume_unique=False, bool "
       "invert=False)",
       Out, is_in);
 }
