@@ -35,8 +35,10 @@ class Optimizer:
         given = list(params)
         if not given:
             raise ValueError("optimizer got an empty parameter list")
+        self._taken: set[Tensor] = set()  # spares a walk over all groups for each new one
         for group in given if isinstance(given[0], dict) else [{"params": given}]:
             self.add_param_group(group)
+        del self._taken
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         if not isinstance(param_group, dict):
@@ -49,7 +51,9 @@ class Optimizer:
         names = [each[0] for each in given if isinstance(each, tuple)]
         if len(names) not in (0, len(tensors)):
             raise ValueError("either all parameters have names, or none")
-        taken = {tensor for group in self.param_groups for tensor in group["params"]}
+        taken = vars(self).get("_taken")
+        if taken is None:
+            taken = {tensor for group in self.param_groups for tensor in group["params"]}
         for tensor in tensors:
             if not isinstance(tensor, Tensor):
                 raise TypeError(f"only tensors can be optimized, not {type(tensor).__name__}")
@@ -62,6 +66,7 @@ class Optimizer:
             if param_group.setdefault(name, default) is required:
                 raise ValueError(f"a parameter group has no value for '{name}'")
         self.param_groups.append(param_group)
+        taken.update(tensors)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no step() method")
