@@ -82,6 +82,7 @@ const Tensor& Builder::input(int port, Grad grad) {
   tensor.grad = grad;
   has_tracked_tensors_ = has_tracked_tensors_ || grad != Grad::No;
   storages_.back().is_input = true;
+  storages_.back().has_history = grad != Grad::No;
   return tensor;
 }
 

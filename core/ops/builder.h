@@ -35,6 +35,8 @@ struct Storage {
   bool cached_by_autocast = false;
   // It stays on the device between graphs.
   bool is_resident = false;
+  // Its value has a history. A write can give it one, which counts once that op has been derived.
+  bool has_history = false;
   // Eager's backward keeps it as it now is.
   bool is_saved = false;
 };

@@ -138,11 +138,7 @@ std::vector<NodeId> Builder::find_sources() const {
       if (first == last) sources.push_back(storages_[storage].value);
       continue;
     }
-    // It may be tracked only since this op wrote to it.
-    const auto write =
-        std::ranges::find(effects_.tracked_writes, before->root->id, &std::pair<int, Grad>::first);
-    if (write == effects_.tracked_writes.end() || write->second != Grad::No)
-      sources.push_back(before->value);
+    if (before->has_history) sources.push_back(before->value);
   }
   return sources;
 }
@@ -158,7 +154,8 @@ void Builder::derive(bool on_host) {
 
   const auto add = [&](int number, bool is_tracked) {
     Storage& storage = storages_[number];
-    if (storage.root->grad == Grad::No || (on_host && is_tracked)) return;
+    storage.has_history = storage.root->grad != Grad::No;
+    if (!storage.has_history || (on_host && is_tracked)) return;
     // An untracked write changes the elements and leaves the history.
     const NodeId surrogate = is_tracked ? storage.value : before_op(number)->value;
     storage.value = graph_.with_gradient(storage.value, surrogate);

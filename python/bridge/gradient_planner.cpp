@@ -14,14 +14,13 @@ using autodiff::value_of;
 void GradientPlanner::note_origin(int storage, const Call* call) {
   const ops::Storage& current = builder_->storages()[storage];
   results_.insert(value_of(builder_->graph(), current.value));
-  if (current.root->grad != ops::Grad::No)
-    origins_[current.value] = {.call = call, .slot = current.root->id};
+  if (current.has_history) origins_[current.value] = {.call = call, .slot = current.root->id};
 }
 
 void GradientPlanner::note_port(int storage, int port) {
   const ops::Storage& current = builder_->storages()[storage];
   ports_[{storage, value_of(builder_->graph(), current.value)}] = port;
-  if (current.root->grad != ops::Grad::No) origins_.at(current.value).port = port;
+  if (current.has_history) origins_.at(current.value).port = port;
 }
 
 void GradientPlanner::note_written_input(int storage, int port) {
@@ -30,7 +29,8 @@ void GradientPlanner::note_written_input(int storage, int port) {
 }
 
 void GradientPlanner::require_history(int storage) {
-  escaping_.try_emplace(builder_->storages()[storage].value, builder_->graph().stage());
+  const ops::Storage& current = builder_->storages()[storage];
+  if (current.has_history) escaping_.try_emplace(current.value, builder_->graph().stage());
 }
 
 // After a write, autograd forgets a view's earlier uses.

@@ -32,6 +32,7 @@ def compare(scenario, backend, on_device=True):
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-5, equal_nan=True)
     graphs = json.loads(vkcompile.report().to_json())["graphs"]
     assert graphs
+    assert "VK0022" not in vkcompile.report().to_json()
     assert all(not graph["host_reason"] for graph in graphs) == on_device, graphs
 
 
@@ -78,6 +79,10 @@ def host_write(a, b):
     return y * a
 
 
+def host_write_that_starts_a_history(a, b):
+    return (a.detach() * 2).copysign_(b) * a + b
+
+
 def branch(a, b):
     return vkcompile.cond(a.sum() > 0, lambda t: t.sin() * b, lambda t: t.cos() + b, (a * 2,)) * a
 
@@ -119,6 +124,7 @@ PROGRAMS = {
             overwrite,
             host_op_between,
             host_write,
+            host_write_that_starts_a_history,
             branch,
             loop,
             across_a_break,

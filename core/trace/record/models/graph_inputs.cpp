@@ -127,7 +127,8 @@ Sym to_sym(Recorder& r, Value* value, int depth) {
   const RecordOptions& options = r.options();
   if (!value->rests_on_symbol &&
       !options.dynamic.value_or(options.history.varies(value->source, hint))) {
-    return r.pin_index(value);
+    r.pin(value);
+    return hint;
   }
   value->sym = r.segment().symbols.new_integer(hint);
   r.check(Step::BindInt, value, r.add_sym(*value->sym));
