@@ -308,7 +308,10 @@ nb::object find_and_run(const EagerCall& call) {
     }
   }
   const auto recorded = std::make_shared<Recorded>(call, request);
-  if (cache.size() >= kMaxKeys) cache.clear();
+  if (cache.size() >= kMaxKeys) {
+    cache.clear();
+    forget_cpu_kernels();
+  }
   std::vector<std::shared_ptr<Recorded>>& variants = cache[request.key];
   if (variants.size() >= kMaxVariants) variants.pop_back();
   variants.insert(variants.begin(), recorded);

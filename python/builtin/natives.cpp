@@ -12,7 +12,7 @@ namespace {
 
 using namespace nb::literals;
 
-// An op of the table, unless there is an implementation.
+// An op of the table, unless there is an implementation: a callable, or a bool that never changes.
 struct Native {
   std::string name;
   nb::object implementation;
@@ -46,6 +46,7 @@ PyObject* to_python(const Work& work) {
 [[gnu::noinline]] PyObject* call_native(PyObject* self, PyObject* const* given, Py_ssize_t count,
                                         PyObject* names, const Native& native) {
   return to_python([&] {
+    if (PyBool_Check(native.implementation.ptr())) return native.implementation;
     std::vector<PyObject*> arguments;
     if (self != nullptr) arguments.push_back(self);
     const size_t positional = arguments.size() + count;

@@ -15,8 +15,8 @@ namespace {
 
 using Kind = Output::Kind;
 
-const std::shared_ptr<Device>& cpu_device() {
-  static const auto* const device = new std::shared_ptr<Device>(open_cpu_device());
+std::shared_ptr<Device>& cpu_device() {
+  static auto* const device = new std::shared_ptr<Device>(open_cpu_device());
   return *device;
 }
 
@@ -104,6 +104,8 @@ class Splicer {
 
 }  // namespace
 
+void forget_cpu_kernels() { cpu_device() = open_cpu_device(); }
+
 Sizes sizes_of(const Shape& shape) {
   Sizes sizes(shape.size());
   std::ranges::transform(shape, sizes.begin(), &Sym::hint);
@@ -158,7 +160,7 @@ bool Routine::launch(const std::vector<nb::object>& inputs, std::vector<nb::obje
   static GraphCounters unreported;
   const bridge::TransferLock lock;
   const std::shared_ptr<Device> home = choose_device(inputs);
-  const std::shared_ptr<Device>& device = home ? home : cpu_device();
+  const std::shared_ptr<Device> device = home ? home : cpu_device();
   bridge::Ports ports(graph_.ports(), device.get(), unreported);
   ports.open();
   for (int input = 0; input < std::ssize(inputs); ++input) {

@@ -75,5 +75,7 @@ class Routine {
 };
 
 Sizes sizes_of(const Shape& shape);
+// They go with the last routine that has run them. A device itself keeps every kernel.
+void forget_cpu_kernels();
 
 }  // namespace vkc::builtin

@@ -13,6 +13,10 @@ from vkcompile import _builtin
 # These write to their arguments, or act on something else, without saying so in their schemas.
 _UNDECLARED_EFFECTS = ("batch_norm", "instance_norm", "fake_quant", "rrelu", "pin_memory")
 _PURE_PRIVATE_OPS = ("_foreach_", "_native_multi_head_attention", "_transformer_encoder_layer_fwd")
+# Of the built-in torch's ops, which have no tags.
+_SIZED_BY_DATA = (
+    "bincount masked_select nonzero one_hot repeat_interleave unique unique_consecutive where"
+).split()
 
 
 class RefusedError(Exception):
@@ -94,6 +98,8 @@ def predict(
 ) -> tuple[object, bool, bool]:
     """Run an op on meta tensors. Return its result, and whether it is in place and random."""
     if _builtin.is_active():
+        if name in _SIZED_BY_DATA:
+            raise RefusedError("shape", "the result's size depends on the data")
         raise RefusedError("unknown", "the built-in torch runs it outside graphs")
     purity = _purity(name)
     if kwargs.get("out") is not None or kwargs.get("requires_grad") or kwargs.get("pin_memory"):

@@ -46,3 +46,41 @@ def differences(program, *options):
 @pytest.mark.parametrize("program", ["tensors.py", "gradients.py"])
 def test_eager_results_are_pytorchs(program):
     assert differences(program) == {}
+
+
+@pytest.mark.parametrize("backend", ["cpu", "vulkan"])
+def test_compiled_results_are_pytorchs(backend):
+    assert differences("compiled.py", "--backend", backend) == {}
+
+
+def test_it_is_the_default_only_without_pytorch():
+    source = "import vkcompile; vkcompile.install(); import torch; print(torch.__version__)"
+    assert "vkcompile" not in python(source)[0]
+    # With no site-packages, NumPy is absent too.
+    work = "; print(torch.compile(lambda x: x * 2, backend='cpu')(torch.tensor([1.5])).item())"
+    assert output_of(sys.executable, "-S", "-c", source + work).split()[1:] == ["3.0"]
+
+
+@pytest.mark.parametrize(
+    "source, named",
+    [
+        ("torch.fft.rfft", "torch.fft.rfft"),
+        ("torch.ones(1).to_sparse()", "Tensor.to_sparse"),
+        ("import torch.distributed", "torch.distributed"),
+        ("from torch import vmap", "torch.vmap"),
+        ("torch.ones(1, device='cuda')", "'cuda'"),
+        ("torch.ones(1).to('cuda')", "'cuda'"),
+        ("torch.linalg.matrix_norm(torch.eye(2), 2)", "singular values"),
+    ],
+)
+def test_what_is_missing_is_named(source, named):
+    start = "import vkcompile; vkcompile.install(torch='builtin'); import torch; "
+    done = subprocess.run([sys.executable, "-c", start + source], capture_output=True, text=True)
+    message = done.stderr.splitlines()[-1]
+    assert named in message and "built-in subset" in message
+
+
+def test_it_does_not_replace_a_torch_that_is_in_use():
+    source = "import sys, vkcompile; sys.modules['torch'] = sys; vkcompile.install(torch='builtin')"
+    done = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True)
+    assert "once PyTorch has been imported" in done.stderr

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from types import ModuleType
 
+ABSENCE = "is not in vkcompile's built-in subset of PyTorch; install PyTorch to use it"
 CHOICES = ("real", "builtin")
 
 _HERE = os.path.dirname(__file__)
@@ -21,9 +22,13 @@ class _Finder:
     ) -> importlib.machinery.ModuleSpec | None:
         if name in _REPLACED:
             return importlib.util.spec_from_file_location(name, os.path.join(_HERE, "resident.py"))
-        return (
-            importlib.machinery.PathFinder.find_spec(name, [_HERE]) if name in _PACKAGES else None
-        )
+        if name.partition(".")[0] not in _PACKAGES:
+            return None
+        spec = importlib.machinery.PathFinder.find_spec(name, path or [_HERE])
+        if spec is None:
+            # With no `name`, this also is what `from torch import ...` raises.
+            raise ModuleNotFoundError(f"{name} {ABSENCE}")
+        return spec
 
 
 _FINDER = _Finder()

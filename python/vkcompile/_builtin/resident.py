@@ -33,7 +33,7 @@ class _Distributed:
         raise unsupported("DistributedDataParallel")
 
 
-torch.nn.parallel = SimpleNamespace(DistributedDataParallel=_Distributed)
+vars(torch.nn)["parallel"] = SimpleNamespace(DistributedDataParallel=_Distributed)
 
 
 def text_of(tensor: torch.Tensor) -> str:

@@ -68,6 +68,10 @@ torch.zeros(2, requires_grad=True), torch.ones(i[0], 1), torch.arange(i[0]), tor
 torch.zeros(np.int64(2)), x * np.float32(2), x.sum(axis=0, keepdims=True), x.to("cpu", torch.half), x.new_tensor([1])
 o = torch.empty(0); torch.add(x, 1, out=o); o
 x[0, 1].item(), i[0].item(), bool(i[1]), int(x[0, 0]), float(i[0]), [5, 6, 7][i[0]], f"{x[0, 0]:.2f}", x.T.half().tolist()
+x[:0, i], x[:, :0][i], x[:0][i[:0], 1:], x[None, :, 4:][..., i, :]
+x[:0][i]
+x[None].T, x[0, :1].std(), torch.var_mean(x[:1], 0), x.var(1, correction=4), x[:0].var(), x.var(i[2] - 1)
+x.tensor_split(i[:1]), torch.linspace(0, 4, 3, dtype=torch.long), np.sin(x), x.clone().copy_(3), x.fill_diagonal_(9)
 x.item()
 bool(x)
 [1][x[1, 0]]

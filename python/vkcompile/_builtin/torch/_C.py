@@ -101,8 +101,8 @@ for _name in (
     "_is_torch_function_mode_enabled _is_tracing _are_functorch_transforms_active"
     " _has_torch_function _has_torch_function_unary _has_torch_function_variadic"
 ).split():
-    _native(_constant(False), _name)
-_native(_constant(0), "_len_torch_dispatch_stack")
+    _native(False, _name)
+_native(int, "_len_torch_dispatch_stack")
 _native(_constant(None), "_get_dispatch_mode")
 _TorchDispatchModeKey = SimpleNamespace(PROXY=None)
 _functorch = SimpleNamespace(is_functorch_wrapped_tensor=_constant(False))
@@ -113,7 +113,7 @@ _autograd = SimpleNamespace(
     _top_saved_tensors_default_hooks=_constant(None),
     _unsafe_set_version_counter=_set_versions,
 )
-_native(_constant(True), "_get_flash_sdp_enabled")
+_native(True, "_get_flash_sdp_enabled")
 _group_tensors_by_device_and_dtype = absent("torch._C._group_tensors_by_device_and_dtype")
 
 __getattr__ = module_getattr(__name__)

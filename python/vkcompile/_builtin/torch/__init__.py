@@ -60,12 +60,26 @@ from torch import _dynamo, compiler, cuda, fft, linalg, special
 from torch import _absent
 from torch.compiler import compile, cond, while_loop
 
-_LAZY_MODULES = ("_logging", "nn", "optim", "serialization", "utils")
+_LAZY_MODULES = (
+    "_higher_order_ops",
+    "backends",
+    "_logging",
+    "nn",
+    "optim",
+    "serialization",
+    "utils",
+)
 _LAZY_NAMES = {"load": "serialization", "save": "serialization", "set_printoptions": "_tensor_str"}
 
 
 def get_default_device() -> device:
     return device("cpu")
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    """It only permits less precision, which no kernel makes use of."""
+    if precision not in ("highest", "high", "medium"):
+        raise RuntimeError(f"precision must be 'highest', 'high' or 'medium', not {precision!r}")
 
 
 def __getattr__(name: str) -> Any:

@@ -79,8 +79,10 @@ def _from_array(value: Any) -> Tensor:
 
 
 def _dtype_of(kind: type) -> torch.dtype:
+    if kind is bool:
+        return torch.bool
     if issubclass(kind, numbers.Integral):
-        return torch.bool if kind is bool else torch.int64
+        return torch.int64
     if issubclass(kind, numbers.Real):
         return as_dtype(None)
     raise (TypeError if issubclass(kind, str | bytes) else RuntimeError)(

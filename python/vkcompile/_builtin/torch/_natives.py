@@ -58,7 +58,7 @@ def _add_table() -> None:
 _add_table()
 
 
-def wrap(name: str, implementation: Function) -> Function:
+def wrap(name: str, implementation: Any) -> Function:
     return core.native(name, implementation).function()
 
 
@@ -69,7 +69,7 @@ def function(implementation: Function) -> Function:
     return implementation
 
 
-def method(implementation: Function, name: str | None = None) -> Function:
+def method(implementation: Any, name: str | None = None) -> Function:
     name = name or implementation.__name__
     setattr(TensorBase, name, core.native(name, implementation).method(TensorBase))
     return implementation

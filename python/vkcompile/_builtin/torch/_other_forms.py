@@ -1,5 +1,6 @@
-"""Ops, and forms of ops, that change a tensor's layout or ask about its type."""
+"""Ops, and forms of ops, that the op table leaves to the host."""
 
+import warnings
 from typing import Any
 
 import torch
@@ -11,6 +12,8 @@ from torch.autograd import _history
 
 from vkcompile._engine import builtin as core
 
+# The depth of the program's frame, seen from one of OTHER_FORMS.
+_CALLER = 4
 _KINDS = dict(
     Bool=torch.bool,
     Byte=torch.uint8,
@@ -62,7 +65,68 @@ def _view(tensor: Tensor, *args: Any, dtype: Any = None, **kwargs: Any) -> Any:
     return _data.reinterpret(tensor, dtype) if isinstance(dtype, torch.dtype) else NotImplemented
 
 
-OTHER_FORMS.update(type=_type, to=_to, view=_view)
+def _reverse_axes(tensor: Tensor) -> Tensor:
+    warnings.warn("Tensor.T is deprecated for anything but a matrix", stacklevel=_CALLER)
+    return tensor.permute(list(reversed(range(tensor.ndim))))
+
+
+def _copy_number(tensor: Tensor, other: Any, non_blocking: bool = False) -> Any:
+    return tensor.fill_(other) if isinstance(other, int | float) else NotImplemented
+
+
+def _linspace(*args: Any, dtype: Any = None, **kwargs: Any) -> Any:
+    if dtype in (None, torch.float32, torch.float64):
+        return NotImplemented
+    return torch.linspace(*args, dtype=torch.float64, **kwargs).to(dtype)
+
+
+def _tensor_split(input: Tensor, indices: Any = None, dim: int = 0, **kwargs: Any) -> Any:
+    is_tensor = isinstance(indices, Tensor)
+    return input.tensor_split(indices.tolist(), dim) if is_tensor else NotImplemented
+
+
+def _without_freedom(name: str) -> Any:
+    """`var` and its like, for no more elements than the correction."""
+
+    def spread(
+        input: Tensor,
+        dim: Any = None,
+        unbiased: bool = True,
+        keepdim: bool = False,
+        *,
+        correction: Any = None,
+    ) -> Any:
+        dim = None if isinstance(dim, bool) else dim
+        mean = input.mean(dim, keepdim=True)
+        if correction is None:
+            correction = int(unbiased)
+        if input.numel() > correction * mean.numel():
+            return NotImplemented
+        warnings.warn(f"{name}(): degrees of freedom is <= 0", stacklevel=_CALLER)
+        result = (input - mean).square().sum(dim, keepdim=keepdim) / 0
+        return (result, mean.view(result.shape)) if name.endswith("mean") else result
+
+    return spread
+
+
+OTHER_FORMS.update(
+    {name: _without_freedom(name) for name in ("std", "std_mean", "var", "var_mean")},
+    T=_reverse_axes,
+    copy_=_copy_number,
+    linspace=_linspace,
+    tensor_split=_tensor_split,
+    to=_to,
+    type=_type,
+    view=_view,
+)
+
+
+@method
+def fill_diagonal_(self: Tensor, fill_value: Any) -> Tensor:
+    if self.ndim != 2:
+        raise unsupported("Tensor.fill_diagonal_() on anything but a matrix")
+    self.diagonal().fill_(fill_value)
+    return self
 
 
 @function
@@ -95,5 +159,5 @@ def _add_in_place_view(name: str) -> None:
 for _name in ("squeeze", "unsqueeze", "t", "transpose"):
     _add_in_place_view(_name)
 
-method(lambda self: False, "is_neg")
-method(lambda self: False, "is_inference")
+method(False, "is_neg")
+method(False, "is_inference")

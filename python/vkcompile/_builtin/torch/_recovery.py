@@ -165,10 +165,11 @@ def recover(name: str, is_method: bool, args: Any, kwargs: Any, problem: str, re
     call = Call(name, is_method, args, kwargs)
     if problem == "data":
         raise _data_error(call)
-    if problem == "refused":
+    if problem == "refused" and not reason.startswith("it warns"):
         if name == "__len__":
             raise TypeError("len() of a 0-d tensor")
-        if reason == "the step must be positive" and name.startswith("__"):
+        is_slice = reason == "the step must be positive" and name.startswith("__")
+        if is_slice or (name == "cat" and reason == "there is nothing to join"):
             raise ValueError(f"{call}: {reason}")
         raise (IndexError if reason in _INDEX_ERRORS else RuntimeError)(f"{call}: {reason}")
     if (result := _in_another_form(call, reason)) is not NotImplemented:

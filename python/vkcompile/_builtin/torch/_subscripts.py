@@ -81,12 +81,25 @@ def _is_same(a: Any, b: Any) -> bool:
 def _get_item(tensor: Tensor, subscript: Any) -> Any:
     if (simple := _simplified(tensor, subscript)) is not None:
         return simple[0][simple[1]]
-    first = subscript[0] if len(subscript) == 1 else None
-    if not isinstance(first, Tensor) or tensor.numel() != 0:
+    return _index_empty(tensor, subscript)
+
+
+def _index_empty(tensor: Tensor, entries: tuple[Any, ...]) -> Any:
+    """Tries two lengths for the empty axes. The result is empty along those that then differ."""
+    skipped = tensor.ndim - sum(map(_axes_taken, entries))
+    sizes, whole, axis = list(tensor.shape), list(entries), 0
+    for position, entry in enumerate(entries):
+        if isinstance(entry, slice):
+            sizes[axis], whole[position] = len(range(sizes[axis])[entry]), slice(None)
+        elif _axes_taken(entry) and sizes[axis] == 0 and torch.as_tensor(entry).numel() != 0:
+            raise IndexError(f"an index is out of range for dimension {axis} with size 0")
+        axis += skipped if entry is ... else _axes_taken(entry)
+    if 0 not in sizes:
         return NotImplemented
-    if first.numel() != 0 and not -len(tensor) <= first.min() <= first.max() < len(tensor):
-        raise IndexError(f"an index is out of range for a dimension of size {len(tensor)}")
-    return tensor.reshape(first.shape + tensor.shape[1:]).clone()
+    point = torch.zeros((), dtype=torch.bool)
+    one, two = (point.expand([n or pad for n in sizes])[*whole].shape for pad in (1, 2))
+    shape = [a if a == b else 0 for a, b in zip(one, two, strict=True)]
+    return tensor[:0].reshape(shape).clone()
 
 
 def _set_item(tensor: Tensor, subscript: Any, value: Any) -> Any:

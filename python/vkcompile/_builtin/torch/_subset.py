@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-_ADVICE = "is not in vkcompile's built-in subset of PyTorch; install PyTorch to use it"
+from vkcompile._builtin import ABSENCE
 
 
 def missing(name: str) -> AttributeError:
-    return AttributeError(f"{name} {_ADVICE}")
+    return AttributeError(f"{name} {ABSENCE}")
 
 
 def unsupported(what: str) -> NotImplementedError:
-    return NotImplementedError(f"{what} {_ADVICE}")
+    return NotImplementedError(f"{what} {ABSENCE}")
 
 
 def module_getattr(module: str) -> Callable[[str], Any]:

@@ -69,6 +69,9 @@ class Tensor(TensorBase):
         array = self.numpy()
         return array.astype(dtype or array.dtype, copy=bool(copy))
 
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return torch.from_numpy(array.astype("uint8") if array.dtype == bool else array)
+
     def __deepcopy__(self, memo: dict[int, Any]) -> "Tensor":
         if not self.is_leaf:
             raise RuntimeError(

@@ -108,4 +108,8 @@ def grad(
     return tuple(gradients)
 
 
+def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:
+    return data.detach().requires_grad_(requires_grad)
+
+
 __getattr__ = module_getattr(__name__)

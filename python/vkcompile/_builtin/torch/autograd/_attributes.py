@@ -46,6 +46,7 @@ def _set_data(tensor: Tensor, data: Any) -> None:
     if tensor.requires_grad and not data.is_floating_point():
         raise RuntimeError("a tensor that requires gradients needs floating-point data")
     core.assign(tensor, data)
+    tensor._viewed = None
 
 
 attribute("requires_grad", core.requires_grad, _set_requires_grad)

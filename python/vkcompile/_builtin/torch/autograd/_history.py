@@ -13,12 +13,15 @@ from torch import Tensor
 from torch._C import state
 from torch._data import snapshot
 from torch._subset import unsupported
+from torch.utils import hooks
 
 from vkcompile._engine import builtin as core
 
-type Edge = tuple["Node | None", int]
-type Gradients = Sequence[Tensor | None]
-type Hooks = dict[object, Callable[..., Any]]
+# A node and the number of one of its outputs, or NO_EDGE.
+type Edge = tuple[Any, int]
+# None stands for zeros.
+type Gradients = Sequence[Any]
+type Hooks = dict[int, Callable[..., Any]]
 
 # As ViewKind in python/builtin/tensor.h.
 PLAIN, MADE_WITHOUT_GRAD, ONE_OF_SEVERAL = range(3)
@@ -186,7 +189,7 @@ def make_view(view: Tensor, source: Tensor) -> None:
 
 _VIEWS = {
     MADE_WITHOUT_GRAD: "a view that was made without gradients",
-    ONE_OF_SEVERAL: "a view that came from an op with several outputs, or from a custom Function",
+    ONE_OF_SEVERAL: "one of multiple views from an op, or a view from a custom Function,",
 }
 
 
@@ -285,7 +288,8 @@ _NODE_NAMES = {
     "reshape": "view",
     "flatten": "view",
     "getitem": "select",
-    "cross_entropy_loss": "nll_loss",
+    "T": "permute",
+    **dict.fromkeys(["cross_entropy_loss", "nll_loss_nd"], "nll_loss"),
     **dict.fromkeys(["conv1d", "conv2d", "conv3d"], "convolution"),
     **dict.fromkeys(["to", "float", "double", "half", "bfloat16"], "to_copy"),
 }
@@ -336,32 +340,17 @@ def run_tracked(name: str, step: Any, inputs: list[Tensor], tracked: Any, kept: 
     return outputs
 
 
-class RemovableHandle:
-    def __init__(self, hooks: Hooks, hook: Callable[..., Any]) -> None:
-        self._hooks, self._key = hooks, object()
-        hooks[self._key] = hook
-
-    def remove(self) -> None:
-        self._hooks.pop(self._key, None)
-
-    def __enter__(self) -> "RemovableHandle":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.remove()
-
-
-def add_hook(tensor: Tensor, hook: Callable[..., Any]) -> RemovableHandle:
+def add_hook(tensor: Tensor, hook: Callable[..., Any]) -> hooks.RemovableHandle:
     if not tensor.requires_grad:
         raise RuntimeError("cannot register a hook on a tensor that doesn't require gradient")
     if (node := node_of(tensor)) is None:
-        return RemovableHandle(_record_of(tensor).hooks, hook)
-    return RemovableHandle(node._hooks.setdefault(tensor._output_number, {}), hook)
+        return hooks.add_hook(_record_of(tensor).hooks, hook)
+    return hooks.add_hook(node._hooks.setdefault(tensor._output_number, {}), hook)
 
 
-def add_accumulation_hook(tensor: Tensor, hook: Callable[..., Any]) -> RemovableHandle:
+def add_accumulation_hook(tensor: Tensor, hook: Callable[..., Any]) -> hooks.RemovableHandle:
     if not tensor._wants_gradient:
         raise RuntimeError(
             "only a leaf that requires gradient can have a post accumulate grad hook"
         )
-    return RemovableHandle(_record_of(tensor).later_hooks, hook)
+    return hooks.add_hook(_record_of(tensor).later_hooks, hook)

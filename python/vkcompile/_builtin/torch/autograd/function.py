@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -23,9 +23,26 @@ class _FunctionBase(_history.Node):
         "saved_for_forward",
         "to_save",
     )
+    dirty_tensors: Any
+    materialize_grads: bool
+    non_differentiable: Any
+    saved_for_forward: Any
+    to_save: Any
+    # These two are native, and are added below.
+    apply: ClassVar[Any]
+    saved_tensors: ClassVar[Any]
     _saved: list[Saved | None] | None = []
     # For each argument, whether it is a tensor, and so has an edge.
     _has_edge: list[bool]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        node = super().__new__(cls)
+        node._forget_marks()
+        node.materialize_grads = True
+        return node
+
+    def _forget_marks(self) -> None:
+        self.dirty_tensors = self.non_differentiable = self.saved_for_forward = self.to_save = None
 
     def _pull_back(self, gradients: Gradients) -> Gradients:
         if self.materialize_grads:
@@ -52,6 +69,11 @@ class _FunctionBase(_history.Node):
 
 
 class FunctionCtx:
+    dirty_tensors: Any
+    non_differentiable: Any
+    saved_for_forward: Any
+    to_save: Any
+
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         self.to_save = tensors
 
@@ -87,18 +109,19 @@ def _finish_output(node: Any, output: Any, args: Any, bases: Any, is_tracked: bo
         node._layouts.append(None)
         return output
     is_dirty, is_input = _is_among(output, node.dirty_tensors), _is_among(output, args)
+    is_constant = not output.is_floating_point() or _is_among(output, node.non_differentiable)
+    is_tracked = is_tracked and not is_constant
+    if not is_tracked:
+        node._layouts.append(None)
+        if output.requires_grad and is_input:
+            return output.detach()
+        if output.requires_grad and output._viewed is None:
+            return output.detach_()
     if is_input and not is_dirty:
         with torch.no_grad():
-            output, given = output.view_as(output), output
-    else:
-        given = output
-    if (
-        not is_tracked
-        or not output.is_floating_point()
-        or _is_among(given, node.non_differentiable)
-    ):
-        node._layouts.append(None)
-        return output.detach() if output.requires_grad and not is_dirty else output
+            output = output.view_as(output)
+    if not is_tracked:
+        return output
     if is_dirty:
         _history.check_write(output)
     elif output._viewed is not None:
@@ -143,8 +166,6 @@ def _apply(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
     node._connect([_history.edge_of(each) for each in tensors] if is_tracked else [])
     node._has_edge = [isinstance(each, Tensor) for each in given]
     node.needs_input_grad = tuple(isinstance(x, Tensor) and x.requires_grad for x in given)
-    node.dirty_tensors = node.non_differentiable = node.saved_for_forward = node.to_save = None
-    node.materialize_grads = True
     views = [each for each in tensors if is_tracked and each._viewed is not None]
     bases = {id(each): _history.edge_of(each._viewed) for each in views}
 
@@ -154,7 +175,7 @@ def _apply(kind: Any, /, *args: Any, **kwargs: Any) -> Any:
     outputs = tuple(_finish_output(node, each, given, bases, is_tracked) for each in outputs)
     if is_tracked:
         node._saved = [_save(node, each) for each in node.to_save or ()]
-    node.dirty_tensors = node.non_differentiable = node.saved_for_forward = node.to_save = None
+    node._forget_marks()
     return outputs if isinstance(result, tuple) else outputs[0]
 
 

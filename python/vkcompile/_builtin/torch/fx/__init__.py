@@ -1,0 +1,1 @@
+"""See `experimental.symbolic_shapes`."""

@@ -1,0 +1,1 @@
+"""See `symbolic_shapes`."""
