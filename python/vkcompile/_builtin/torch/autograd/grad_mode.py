@@ -2,7 +2,7 @@
 
 import functools
 import types
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from typing import Any
 
 from torch._C import _set_grad_enabled, is_grad_enabled
@@ -23,7 +23,7 @@ class Decorating:
             with self.clone():
                 return function(*args, **kwargs)
 
-        def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        def generate(*args: Any, **kwargs: Any) -> Any:
             inner = function(*args, **kwargs)
             resume, message = inner.send, None
             while True:
