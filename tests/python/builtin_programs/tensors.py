@@ -72,6 +72,11 @@ x[:0, i], x[:, :0][i], x[:0][i[:0], 1:], x[None, :, 4:][..., i, :]
 x[:0][i]
 x[None].T, x[0, :1].std(), torch.var_mean(x[:1], 0), x.var(1, correction=4), x[:0].var(), x.var(i[2] - 1)
 x.tensor_split(i[:1]), torch.linspace(0, 4, 3, dtype=torch.long), np.sin(x), x.clone().copy_(3), x.fill_diagonal_(9)
+torch.testing.assert_close({"a": [x, i, 1.0, None]}, {"a": [x + 1e-6, i, 1.0, None]}), torch.testing.assert_close(i, i + 1, rtol=0, atol=1)
+torch.testing.assert_close([x], [x + 1e-3])
+torch.testing.assert_close(x, x.double())
+torch.testing.assert_close(1.0, 1)
+torch.testing.assert_close(x / 0, x / 0)
 x.item()
 bool(x)
 [1][x[1, 0]]

@@ -67,6 +67,7 @@ _LAZY_MODULES = (
     "nn",
     "optim",
     "serialization",
+    "testing",
     "utils",
 )
 _LAZY_NAMES = {"load": "serialization", "save": "serialization", "set_printoptions": "_tensor_str"}
