@@ -1,5 +1,7 @@
 // The extension module, vkcompile._engine.
 
+#include "python/builtin/module.h"
+
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
@@ -20,7 +22,6 @@
 #include "core/trace/running_entry.h"
 #include "python/bridge/pytorch.h"
 #include "python/bridge/resident_module.h"
-#include "python/builtin/module.h"
 #include "runtime_native/disassemble.h"
 #include "runtime_native/vulkan.h"
 #include "runtime_web/webgpu.h"

@@ -29,7 +29,7 @@ def bytes_of(tensor: Tensor) -> memoryview:
     if tensor.numel() == 0:
         return memoryview(b"")
     flat = tensor.detach().cpu().clone(memory_format=torch.contiguous_format).view(tensor.numel())
-    return memoryview(flat.view(torch.uint8))  # type: ignore[arg-type]
+    return memoryview(flat.view(torch.uint8))
 
 
 def vector_of(data: bytes | memoryview, dtype: torch.dtype) -> Tensor:

@@ -56,7 +56,9 @@ def _tensor_difference(
     if not wrong.any():
         return None
     greatest = (a.double() - b.double())[wrong].abs().max().item()
-    return f"{int(wrong.sum())} of {a.numel()} elements are not close; they differ by up to {greatest}"
+    return (
+        f"{int(wrong.sum())} of {a.numel()} elements are not close; they differ by up to {greatest}"
+    )
 
 
 def assert_close(

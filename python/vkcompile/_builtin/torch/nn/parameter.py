@@ -17,8 +17,8 @@ class Parameter(Tensor):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         pass
 
-    def __repr__(self) -> str:  # type: ignore[override]
-        return f"Parameter containing:\n{super().__repr__()}"  # type: ignore[no-untyped-call]
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"
 
 
 class _BufferType(type):

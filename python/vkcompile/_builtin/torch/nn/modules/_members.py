@@ -73,7 +73,7 @@ class Members:
         elif name in state.get("_modules", ()):
             self.add_module(name, value)
         elif isinstance(value, Buffer):
-            self.register_buffer(name, value, value.persistent)  # type: ignore[arg-type, attr-defined]
+            self.register_buffer(name, value, value.persistent)  # type: ignore[attr-defined]
         elif name in state.get("_buffers", ()):
             self._register("_buffers", Tensor, name, value)
         else:
