@@ -203,8 +203,10 @@ class Emitter {
       index =
           value(OpShiftRightLogical, type(Type::U32), {index, u32(std::countr_zero(step.width))});
     }
-    return value(OpAccessChain, module_.pointer(StorageClassStorageBuffer, element),
-                 {view, u32(0), index});
+    // Apart, since compilers evaluate arguments in different orders, and both may declare
+    // something.
+    const uint32_t pointer = module_.pointer(StorageClassStorageBuffer, element);
+    return value(OpAccessChain, pointer, {view, u32(0), index});
   }
 
   uint32_t load(const Instruction& step, uint32_t index) {
@@ -329,10 +331,11 @@ class Emitter {
     const auto immediate = static_cast<uint32_t>(step.immediate);
     switch (step.op) {
       case Op::Constant: return constant(step.type, step.immediate);
-      case Op::Parameter:
-        return value(OpLoad, type(step.type),
-                     {value(OpAccessChain, module_.pointer(parameter_storage_, type(step.type)),
-                            {parameters_, u32(immediate)})});
+      case Op::Parameter: {
+        const uint32_t pointer = module_.pointer(parameter_storage_, type(step.type));
+        const uint32_t member = value(OpAccessChain, pointer, {parameters_, u32(immediate)});
+        return value(OpLoad, type(step.type), {member});
+      }
       case Op::LocalId: return built_in(BuiltInLocalInvocationId, 3);
       case Op::GroupId: return built_in(BuiltInWorkgroupId, 3, immediate);
       case Op::GroupCount: return built_in(BuiltInNumWorkgroups, 3, immediate);
