@@ -191,6 +191,20 @@ def disassemble(code: types.CodeType) -> dis.Bytecode:
     return dis.Bytecode(code.replace(co_consts=(None,) * len(code.co_consts)))
 
 
+# Python 3.14 spells these as general instructions, with an argument.
+_SPECIAL_NAMES = {
+    ("BINARY_OP", "[]"): "BINARY_SUBSCR",
+    ("LOAD_COMMON_CONSTANT", "AssertionError"): "LOAD_ASSERTION_ERROR",
+    ("LOAD_SPECIAL", "__enter__"): "BEFORE_WITH",
+    ("LOAD_SPECIAL", "__exit__"): "BEFORE_WITH",
+}
+
+
+def special_name(instruction: dis.Instruction) -> str:
+    """Its operation's name, the same in every version of Python."""
+    return _SPECIAL_NAMES.get((instruction.opname, instruction.argrepr), instruction.opname)
+
+
 @functools.lru_cache(maxsize=64)
 def _instructions(code: types.CodeType) -> dict[int, dis.Instruction]:
     return {each.offset: each for each in disassemble(code)}
@@ -237,6 +251,6 @@ def attempt(code: types.CodeType, offset: int) -> str:
     found = _instructions(code)[offset]
     if found.opname == "COMPARE_OP" and found.argrepr.startswith("bool("):
         return f"testing a condition with `{found.argval}`"
-    return _ATTEMPTS.get(found.opname, "").format(
+    return _ATTEMPTS.get(special_name(found), "").format(
         found.argval if isinstance(found.argval, str) else found.argrepr
     )

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 from types import CodeType
 
-from vkcompile._sources import disassemble
+from vkcompile._sources import disassemble, special_name
 
 _BRANCHES = {"POP_JUMP_IF_TRUE", "POP_JUMP_IF_FALSE"}
 _RETURNS = {"RETURN_VALUE", "RETURN_CONST"}
@@ -47,8 +47,8 @@ class Listing:
         self._last_read: dict[str, int] = {}
         for each in bytecode:
             self._index[each.offset] = len(self._instructions)
-            if each.opname != "EXTENDED_ARG":
-                self._instructions.append(each)
+            if each.opname not in ("EXTENDED_ARG", "NOT_TAKEN"):
+                self._instructions.append(each._replace(opname=special_name(each)))
             for verb, name in _variable_accesses(each):
                 if verb == "LOAD":
                     self._last_read[name] = each.offset

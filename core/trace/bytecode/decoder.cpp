@@ -38,8 +38,8 @@ bool Decoder::decode() {
     const Raw& raw = raw_[current_];
     std::fill(&index_at_[raw.start / 2], &index_at_[raw.end / 2], code_.instructions.size());
     if (int line = PyCode_Addr2Line(code_.raw(), raw.offset); line >= 0) line_ = line;
-    if (!translate_variable(raw) && !translate_operation(raw) && !translate_control(raw) &&
-        !translate_versioned(raw)) {
+    if (!translate_versioned(raw) && !translate_variable(raw) && !translate_operation(raw) &&
+        !translate_control(raw)) {
       return false;
     }
   }
@@ -154,7 +154,6 @@ bool Decoder::translate_variable(const Raw& raw) {
       load_global(arg >> 1);
       if ((arg & 1) != 0 && !kEmptySlotFirst) constant(absent());
       break;
-    case LOAD_ASSERTION_ERROR: constant(PyExc_AssertionError); break;
     case LOAD_BUILD_CLASS: constant(known<"__build_class__">()); break;
     case IMPORT_NAME:
       constant(name_at(arg));
@@ -194,8 +193,10 @@ bool Decoder::translate_operation(const Raw& raw) {
       apply(known<"operator.contains">(), 2);
       if (arg != 0) apply(known<"operator.not_">(), 1);
       break;
-    case BINARY_SLICE: apply(known<"slice">(), 2); [[fallthrough]];
-    case BINARY_SUBSCR: apply(known<"operator.getitem">(), 2); break;
+    case BINARY_SLICE:
+      apply(known<"slice">(), 2);
+      apply(known<"operator.getitem">(), 2);
+      break;
     case STORE_SLICE: apply(known<"slice">(), 2); [[fallthrough]];
     case STORE_SUBSCR: store_subscript(); break;
     case DELETE_SUBSCR: apply_for_effect(known<"operator.delitem">(), 2); break;
@@ -216,16 +217,11 @@ bool Decoder::translate_operation(const Raw& raw) {
       apply_for_effect(known<"delattr">(), 2);
       break;
     case CALL: call(arg, nullptr); break;
-    case CALL_FUNCTION_EX:
-      if ((arg & 1) == 0) constant(Py_None);
-      apply(known<"intrinsics.call_spread">(), 4);
-      break;
     case BUILD_SLICE: apply(known<"slice">(), arg); break;
     case BUILD_TUPLE: apply(known<"instructions.build_tuple">(), arg); break;
     case BUILD_LIST: apply(known<"instructions.build_list">(), arg); break;
     case BUILD_SET: apply(known<"instructions.build_set">(), arg); break;
     case BUILD_MAP: apply(known<"instructions.build_dict">(), 2 * arg); break;
-    case BUILD_CONST_KEY_MAP: apply(known<"instructions.build_keyed_dict">(), arg + 1); break;
     case BUILD_STRING: apply(known<"instructions.build_string">(), arg); break;
     case LIST_APPEND: add_to_container(known<"list.append">()); break;
     case LIST_EXTEND: add_to_container(known<"instructions.extend_list">()); break;
@@ -306,7 +302,6 @@ bool Decoder::translate_control(const Raw& raw) {
       emit(Op::Copy, 1);
       jump(Op::JumpIfIs, forward(raw), absent());
       break;
-    case RETURN_CONST: constant(constant_at(arg)); [[fallthrough]];
     case RETURN_VALUE: leave(); break;
     case RETURN_GENERATOR:
     case YIELD_VALUE: suspend(raw); break;
@@ -358,19 +353,6 @@ bool Decoder::translate_control(const Raw& raw) {
       land(no_match);
       break;
     }
-    case BEFORE_WITH:
-      apply(known<"instructions.context_methods">(), 1);
-      emit(Op::Spread, 2);
-      apply(known<"operator.call">(), 1);
-      break;
-    case WITH_EXCEPT_START:
-      emit(Op::Copy, 4);
-      constant(absent());
-      emit(Op::Copy, 3);
-      apply(known<"exceptions.as_triple">(), 1);
-      constant(Py_None);
-      apply(known<"intrinsics.call_spread">(), 4);
-      break;
     default: return false;
   }
   return true;
@@ -467,6 +449,16 @@ void Decoder::make_function(bool has_closure) {
 void Decoder::set_function_attribute(int flag) {
   integer(flag);
   apply(known<"instructions.set_function_attribute">(), 3);
+}
+
+// Calls the `__exit__` that lies `depth` down the stack, with the exception on top.
+void Decoder::exit_with_exception(int depth) {
+  emit(Op::Copy, depth);
+  constant(absent());
+  emit(Op::Copy, 3);
+  apply(known<"exceptions.as_triple">(), 1);
+  constant(Py_None);
+  apply(known<"intrinsics.call_spread">(), 4);
 }
 
 // A generator's frame returns (state, value) at a yield. It resumes with the value sent and the

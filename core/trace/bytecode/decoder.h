@@ -23,6 +23,9 @@ class Decoder {
   // Each supported CPython version defines these two, in a file of its own.
   static const bool kEmptySlotFirst;  // a call's unused slot lies beneath the callee
   bool translate_versioned(const Raw& raw);
+  // What it has in common with only some of the others.
+  bool translate_until_313(const Raw& raw);
+  bool translate_since_313(const Raw& raw);
   bool translate_variable(const Raw& raw);
   bool translate_operation(const Raw& raw);
   bool translate_control(const Raw& raw);
@@ -50,6 +53,7 @@ class Decoder {
   void call(int count, PyObject* keywords);
   void make_function(bool has_closure);
   void set_function_attribute(int flag);
+  void exit_with_exception(int depth);
   void suspend(const Raw& raw);
   void receive(const Raw* send, int again);
   void leave();

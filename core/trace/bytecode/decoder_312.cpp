@@ -44,7 +44,7 @@ bool Decoder::translate_versioned(const Raw& raw) {
         if ((arg & flag) != 0) set_function_attribute(flag);
       }
       break;
-    default: return false;
+    default: return translate_until_313(raw);
   }
   return true;
 }

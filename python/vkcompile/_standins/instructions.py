@@ -26,6 +26,7 @@ type Namespace = dict[str, Any]
 
 _IMPORT = BREAK_KINDS["Import"]
 _BUILTIN_IMPORT = builtins.__import__
+_COUNTS_SURPLUS = sys.version_info >= (3, 14)
 
 
 def enter(target: Function, args: tuple[Any, ...], kwargs: Namespace | None) -> Any:
@@ -190,7 +191,9 @@ def _take(source: Any, count: int, expectation: str) -> tuple[list[Any], Any]:
 def unpack(source: Any, count: int) -> tuple[Any, ...]:
     items, rest = _take(source, count, str(count))
     if next(rest, ABSENT) is not ABSENT:
-        raise ValueError(f"too many values to unpack (expected {count})")
+        is_counted = _COUNTS_SURPLUS and type(source) in (list, tuple, dict)
+        found = f", got {len(source)}" if is_counted else ""
+        raise ValueError(f"too many values to unpack (expected {count}{found})")
     return tuple(items)
 
 
@@ -212,8 +215,10 @@ def set_function_attribute(value: Any, function: FunctionType, flag: int) -> Fun
         function.__defaults__ = value
     elif flag == 2:
         function.__kwdefaults__ = value
-    else:
+    elif flag == 4:
         function.__annotations__ = build_dict(*value)
+    else:
+        function.__annotate__ = value  # type: ignore[attr-defined]
     return function
 
 
@@ -229,6 +234,20 @@ def context_methods(manager: object) -> tuple[Function, Function]:
             f"'{type_name(manager)}' object does not support the context manager protocol{detail}"
         )
     return bind(on_enter, manager), bind(on_exit, manager)
+
+
+def context_method(manager: Any, name: str) -> Any:
+    """Python 3.14 looks the two up one at a time."""
+    method = special(manager, name)
+    if method is not ABSENT:
+        return bind(method, manager)
+    detail = f"does not support the context manager protocol (missed {name} method)"
+    if special(manager, "__aenter__") is not ABSENT and special(manager, "__aexit__") is not ABSENT:
+        detail += " but it supports the asynchronous context manager protocol."
+        detail += " Did you mean to use 'async with'?"
+    kind = type(manager)
+    module = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
+    raise TypeError(f"'{module}{kind.__qualname__}' object {detail}")
 
 
 def _modules() -> dict[str, ModuleType]:

@@ -81,8 +81,10 @@ ASSIGNABLE: dict[object, tuple[type, ...]] = {
         (types.FunctionType, "__defaults__", (tuple, _NONE)),
         (types.FunctionType, "__kwdefaults__", (dict, _NONE)),
         (types.FunctionType, "__annotations__", (dict,)),
+        (types.FunctionType, "__annotate__", (types.FunctionType, _NONE)),
         (types.FunctionType, "__type_params__", (tuple,)),
     ]
+    if name in vars(owner)
 }
 
 

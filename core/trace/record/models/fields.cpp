@@ -35,12 +35,26 @@ Value* initial_field(Recorder& r, Value* object, PyObject* descriptor) {
     Value* annotations = r.container(&PyDict_Type);
     set_field(r, object, descriptor, annotations);
     return annotations;
+  } else if (object->type == &PyFunction_Type &&
+             PyDescr_NAME(descriptor) == interned<"__annotate__">()) {
+    return r.none();
   } else if (object->tensor && PyDescr_NAME(descriptor) == interned<"grad">()) {
     return r.none();
   } else if (object->shadow.is_valid() && PyDescr_NAME(descriptor) == interned<"maxlen">()) {
     return r.constant(object->shadow.attr("maxlen").ptr());
   }
   refuse(r, object, descriptor);
+}
+
+// From Python 3.14 a function's `__annotate__` gives its `__annotations__`, and setting either
+// clears the other. Once the segment has set one, the other is left to CPython.
+void refuse_mixed_annotations(Recorder& r, Value* object, PyObject* descriptor) {
+  if (object->type != &PyFunction_Type) return;
+  PyObject *name = interned<"__annotate__">(), *other = interned<"__annotations__">();
+  if (PyDescr_NAME(descriptor) == other) std::swap(name, other);
+  if (PyDescr_NAME(descriptor) != name) return;
+  const auto& fields = r.canonical(object)->fields;
+  if (std::ranges::find(fields, other, &Field::name) != fields.end()) refuse(r, object, descriptor);
 }
 
 // Getters of other native types may compute anything, from state that the segment has changed.
@@ -120,10 +134,12 @@ Value* read_descriptor(Recorder& r, Value* object, PyObject* descriptor) {
   if (member_of(descriptor) == nullptr && !has_passive_getters(r, owner)) {
     refuse(r, object, descriptor);
   }
+  refuse_mixed_annotations(r, object, descriptor);
   return field(r, object, descriptor);
 }
 
 void write_descriptor(Recorder& r, Value* object, PyObject* descriptor, Value* value) {
+  refuse_mixed_annotations(r, object, descriptor);
   if (!r.is_instance(object, PyDescr_TYPE(descriptor)) || !accepts(r, descriptor, value) ||
       (r.is(value, absent()) && field(r, object, descriptor) == nullptr)) {
     refuse(r, object, descriptor);

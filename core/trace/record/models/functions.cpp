@@ -112,8 +112,8 @@ Value* make_function(Recorder& r, Args args) {
   Value* globals = args[2];
   const nb::handle raw = r.pin(code);
   Value* module = dict_get(r, globals, r.constant(interned<"__name__">()));
-  const nb::object constants = raw.attr("co_consts");
-  const bool has_doc = nb::len(constants) > 0 && PyUnicode_Check(nb::object(constants[0]).ptr());
+  // Versions of CPython differ in which code has a docstring.
+  const nb::object doc = checked(PyFunction_New(raw.ptr(), nb::dict().ptr())).attr("__doc__");
   Value* function = r.make(&PyFunction_Type, r.constant(&PyFunction_Type),
                            {code, globals, r.none(), r.none(), closure});
   function->fields = {
@@ -125,7 +125,7 @@ Value* make_function(Recorder& r, Args args) {
       {interned<"__kwdefaults__">(), r.none()},
       {interned<"__name__">(), r.constant(raw.attr("co_name").ptr())},
       {interned<"__qualname__">(), r.constant(raw.attr("co_qualname").ptr())},
-      {interned<"__doc__">(), has_doc ? r.constant(nb::object(constants[0]).ptr()) : r.none()},
+      {interned<"__doc__">(), r.constant(doc.ptr())},
       {interned<"__module__">(), module != nullptr ? module : r.none()},
       {interned<"__type_params__">(), r.tuple({})},
   };
