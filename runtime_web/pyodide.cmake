@@ -1,14 +1,13 @@
-# Under Emscripten, this takes the place of find_package(Python): the target's Python is Pyodide's,
-# and Python_EXECUTABLE is the host's, of the same minor version.
-set(Python_VERSION 3.13)
-set(SKBUILD_SOABI cpython-313-wasm32-emscripten)
+# Under Emscripten, this takes the place of find_package(Python).
+set(HOST_PYTHON_HEADERS "" CACHE PATH "include/python3.N of a host Python of Pyodide's version")
+string(REGEX MATCH "3\\.[0-9]+$" Python_VERSION "${HOST_PYTHON_HEADERS}")
+string(REPLACE . "" version_tag ${Python_VERSION})
+set(SKBUILD_SOABI cpython-${version_tag}-wasm32-emscripten)
 set(SKBUILD_SOSABI "")
 set(Python_INCLUDE_DIRS "${PROJECT_BINARY_DIR}/python-headers")
 if(NOT EXISTS "${Python_INCLUDE_DIRS}/pyconfig.h")
-  cmake_path(GET Python_EXECUTABLE PARENT_PATH host_bin)
-  execute_process(COMMAND node "${CMAKE_CURRENT_LIST_DIR}/python_headers.mjs"
-                          "${host_bin}/../include/python${Python_VERSION}" "${Python_INCLUDE_DIRS}"
-                  COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND node "${CMAKE_CURRENT_LIST_DIR}/python_headers.mjs" ${version_tag}
+                          "${HOST_PYTHON_HEADERS}" "${Python_INCLUDE_DIRS}" COMMAND_ERROR_IS_FATAL ANY)
 endif()
 add_library(Python::Module INTERFACE IMPORTED)
 target_include_directories(Python::Module INTERFACE "${Python_INCLUDE_DIRS}")

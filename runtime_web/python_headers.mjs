@@ -1,9 +1,9 @@
 // Makes Pyodide's C headers: the host's, of the same minor version, with Pyodide's pyconfig.h.
-// usage: node python_headers.mjs HOST_INCLUDE_DIR OUT_DIR
+// usage: node python_headers.mjs 313|314 HOST_INCLUDE_DIR OUT_DIR
 import { cpSync, readFileSync, writeFileSync } from "node:fs";
-import { loadPyodide } from "pyodide";
 
-const [source, target] = process.argv.slice(2);
+const [version, source, target] = process.argv.slice(2);
+const { loadPyodide } = await import(`pyodide${version}`);
 const pyodide = await loadPyodide();
 const values = JSON.parse(
   pyodide.runPython("import json, sysconfig; json.dumps(sysconfig.get_config_vars())"),

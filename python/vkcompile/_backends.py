@@ -5,9 +5,9 @@ import os
 import sys
 from collections.abc import Callable
 
-from vkcompile import _engine
+from vkcompile import _builtin, _engine, _webgpu
 
-NAMES = ("auto", "vulkan", "cpu", "eager")
+NAMES = ("auto", "vulkan", "webgpu", "cpu", "eager")
 
 # Set by the command line, which overrides the program's choice.
 override: str | None = None
@@ -38,8 +38,6 @@ def choose(name: str) -> _engine.Backend:
 
 def open_named(name: str) -> _engine.Backend:
     name = override or name
-    if name == "webgpu":
-        raise RuntimeError('backend "webgpu" needs a browser; use "vulkan" here')
     if name not in NAMES:
         raise ValueError(f"unknown backend {name!r}; choose one of {', '.join(NAMES)}")
     return _open(name)
@@ -50,15 +48,32 @@ def _open(name: str) -> _engine.Backend:
     if name != "auto":
         backend = {
             "vulkan": _engine.open_vulkan,
+            "webgpu": _webgpu.open_backend,
             "cpu": _engine.open_cpu,
             "eager": _engine.open_eager,
         }[name]()
         if backend.device is not None:
             open_devices.append(backend.device)
         return backend
-    if os.environ.get("VKCOMPILE_DEVICE") or any(device[-1] for device in _engine.vulkan_devices()):
+    backend, message = _best_in_browser() if sys.platform == "emscripten" else _best_native()
+    print(f"vkcompile: {message}", file=sys.stderr)
+    return backend
+
+
+def _best_native() -> tuple[_engine.Backend, str]:
+    devices = _engine.vulkan_devices()
+    if os.environ.get("VKCOMPILE_DEVICE") or any(device[-1] for device in devices):
         backend = _open("vulkan")
-        print(f"vkcompile: using {backend.name}", file=sys.stderr)
-        return backend
-    print("vkcompile: no GPU found, so graphs run with eager PyTorch", file=sys.stderr)
-    return _open("eager")
+    elif _builtin.is_active():
+        backend = _open("vulkan" if devices else "cpu")
+    else:
+        return _open("eager"), "no GPU found, so graphs run with eager PyTorch"
+    return backend, f"using {backend.name}"
+
+
+def _best_in_browser() -> tuple[_engine.Backend, str]:
+    try:
+        backend, reason = _open("webgpu"), ""
+    except _webgpu.Unavailable as error:
+        backend, reason = _open("cpu"), f", since {error}"
+    return backend, f"using {backend.name}{reason}"

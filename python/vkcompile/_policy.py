@@ -3,7 +3,6 @@
 import enum
 import inspect
 import os
-import sysconfig
 from types import CodeType, TracebackType
 from typing import Any
 
@@ -34,7 +33,7 @@ type Rules = dict[str, str | Function | None]
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _TORCH = os.path.dirname(torch.__file__) + os.sep
-_STANDARD = sysconfig.get_path("stdlib") + os.sep
+_STANDARD = os.path.dirname(enum.__file__) + os.sep  # in Pyodide, a zip file
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
 
 _INSPECT_TESTS = [
@@ -80,6 +79,7 @@ _STANDARD_RULES: Rules = {
             "operator",
             "os:_Environ.__getitem__",
             "os:_createenviron.<locals>",
+            "os:_create_environ_mapping.<locals>",
             "os:getenv",
             "types",
             "typing:cast",

@@ -10,7 +10,6 @@ import inspect
 import itertools
 import os
 import re
-import sysconfig
 import types
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -31,7 +30,7 @@ _REFUSED_OP = ("TensorToPython", "UnknownTensorOp", "OperationRaises")
 _ROOTS = {
     os.path.dirname(torch.__file__): "torch",
     os.path.dirname(__file__): "vkcompile",
-    sysconfig.get_path("stdlib"): "",
+    os.path.dirname(inspect.__file__): "",
 }
 # Reading the name of one of these runs none of the program's code.
 _NATIVE_FUNCTIONS = {

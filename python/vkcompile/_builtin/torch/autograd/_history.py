@@ -4,6 +4,7 @@ The derivatives themselves are programs, which the native `Step.pullback` makes.
 """
 
 import functools
+import sys
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -32,6 +33,19 @@ class Node:
     """Turns the gradients of an op's outputs into those of its inputs."""
 
     next_functions: tuple[Edge, ...] = ()
+
+    if sys.platform == "emscripten":
+        _dying: list[dict[str, object]] = []
+
+        def __del__(self) -> None:
+            """Frees a chain in a loop, since recursion would overflow a browser's stack."""
+            dying = self._dying
+            dying.append(vars(self).copy())
+            vars(self).clear()
+            if len(dying) == 1:
+                for attributes in dying:
+                    attributes.clear()
+                dying.clear()
 
     def _connect(self, edges: Sequence[Edge]) -> None:
         self.next_functions = tuple(edges)
