@@ -68,7 +68,8 @@ class Recorder final : public GraphRecorder {
     const InputGuard& guard =
         guards_.emplace_back(tensor, history, *recording_.symbols, recording_.environment);
     const bool resident = is_resident(tensor);
-    const bool is_plain = resident || torch().tensor_type.is(nb::handle(tensor).type());
+    const bool is_plain =
+        Py_IS_TYPE(tensor, resident_type()) || torch().tensor_type.is(nb::handle(tensor).type());
     const ops::Grad grad = guard.requires_grad() ? ops::Grad::Yes : ops::Grad::No;
     return static_cast<TensorId>(
         levels_[0].scope.add_input({guard.layout(), grad, resident}, is_plain));

@@ -104,14 +104,15 @@ def _forward(node: _Node, job: tuple[Any, ...], *inputs: torch.Tensor) -> Any:
                 torch.empty_strided(tensor.shape, (0,) * tensor.ndim, dtype=tensor.dtype)
             )
     node.kept = None if eager_saves else tuple(saved)
-    node.save_for_backward(*(saved if eager_saves else ()), *carriers)  # type: ignore[attr-defined]
-    node.set_materialize_grads(False)  # type: ignore[attr-defined]
+    node.save_for_backward(*(saved if eager_saves else ()), *carriers)
+    node.set_materialize_grads(False)
     return result, *carriers
 
 
 def make_function(finder: NameFinder | None, *natives: Callable[..., Any]) -> Any:
     members: dict[str, Any] = {"forward": staticmethod(_forward)}
-    function: Any = type(torch.autograd.Function)("Compiled", (torch.autograd.Function,), members)
+    metaclass: Any = type(torch.autograd.Function)
+    function = metaclass("Compiled", (torch.autograd.Function,), members)
     names = ("run_backward", "run_forward", "forget_start")
     members = {name: staticmethod(native) for name, native in zip(names, natives, strict=True)}
     members["_find_name"] = staticmethod(functools.cache(lambda: _eager_name(finder)))
