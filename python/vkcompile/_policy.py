@@ -300,6 +300,16 @@ def classify(code: CodeType) -> tuple[int, Any]:
     return int(origin), BREAK_KINDS[treatment] if isinstance(treatment, str) else treatment
 
 
+def disabled_by_pytorch(wrapper: Function) -> object:
+    """What `wrapper` wraps, if TorchDynamo put it around part of an optimizer."""
+    wrapped = getattr(wrapper, "__wrapped__", None)
+    has_reason = getattr(wrapper, "_torchdynamo_disable_msg", None) is not None
+    is_optimizers = inspect.isfunction(wrapped) and str(wrapped.__module__).startswith(
+        "torch.optim."
+    )
+    return wrapped if has_reason and is_optimizers else None
+
+
 def is_pure_hash(code: CodeType) -> bool:
     return code in (enum.Enum.__hash__.__code__, torch.Tensor.__hash__.__code__)
 

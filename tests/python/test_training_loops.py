@@ -2,6 +2,8 @@
 
 import concurrent.futures
 import functools
+import subprocess
+import sys
 
 import cli_harness
 import model_zoo
@@ -179,3 +181,22 @@ def test_two_processes_under_distributed_data_parallel(tmp_path):
         first, second = pool.map(run, "01")
     assert (first.returncode, second.returncode) == (0, 0), first.stderr + second.stderr
     assert first.stdout == second.stdout
+
+
+def test_a_step_compiles_after_torchdynamo_has_patched_the_optimizers(tmp_path):
+    program = tmp_path / "program.py"
+    program.write_text("""
+import torch, vkcompile
+torch.compile(torch.sin, backend="eager")(torch.ones(2))
+weight = torch.ones(2, requires_grad=True)
+optimizer = torch.optim.AdamW([weight], lr=0.5, weight_decay=0)
+
+@vkcompile.compile(backend="cpu", fullgraph=True)
+def step():
+    weight.sum().backward()
+    optimizer.step()
+
+step()
+torch.testing.assert_close(weight, torch.full((2,), 0.5))
+""")
+    subprocess.run([sys.executable, program], check=True)

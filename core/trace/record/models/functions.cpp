@@ -167,6 +167,8 @@ Value* call_function(Recorder& r, Value* function, Args args) {
       PyObject* own_name = r.pin(field<"__qualname__">(r, function));
       if (!function->is_real())
         throw Break{*code.refusal, std::format("call to {}()", utf8(own_name))};
+      Value* inner = r.compute(known<"policy.disabled_by_pytorch">(), {function});
+      if (!r.is(inner, Py_None)) return call(r, inner, args);
     }
     throw Break{*code.refusal, std::format("call to {}(){}", name(),
                                            marker_message(r, *code.refusal, function, args))};
